@@ -1,0 +1,5 @@
+"""The one exception that means the input, not the program, is at fault."""
+
+
+class InputError(ValueError):
+    """A file, sequence or option cannot be used. The message is one line and names the cause."""

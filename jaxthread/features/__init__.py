@@ -1,0 +1,1 @@
+"""Sequences, profiles and structures as arrays."""

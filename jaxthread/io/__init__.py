@@ -1,0 +1,1 @@
+"""Readers and writers, a format to a file."""

@@ -1,0 +1,47 @@
+"""Finding and reading the publisher's ESM-2 files."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from jaxthread.errors import InputError
+from jaxthread.nets.esm import EsmConfig
+
+FILES = ("config.json", "model.safetensors")
+
+
+def fetch(repository: str, file: str) -> Path:
+    """A hub file, from the local cache without touching the network if it is there."""
+    cached = try_to_load_from_cache(repository, file)
+    if isinstance(cached, str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(repository, file))
+    except Exception as error:  # the hub client passes on its HTTP library's own errors
+        raise InputError(
+            f"cannot download the language model ({type(error).__name__}). Save "
+            f"{' and '.join(FILES)} from https://huggingface.co/{repository} in a folder, and "
+            "name it with --language-model, language_model= or JAXTHREAD_LANGUAGE_MODEL"
+        ) from error
+
+
+def read_esm(
+    repository: str, folder: Path | None = None
+) -> tuple[EsmConfig, dict[str, np.ndarray]]:
+    """The sizes and tensors of a hub repository's model, or of the copy of it in `folder`."""
+    settings, weights = (folder / file if folder else fetch(repository, file) for file in FILES)
+    try:
+        sizes = json.loads(settings.read_bytes())
+        config = EsmConfig(
+            sizes["hidden_size"], sizes["num_hidden_layers"], sizes["num_attention_heads"]
+        )
+        return config, load_file(weights)
+    except (OSError, ValueError, KeyError, SafetensorError) as error:
+        raise InputError(
+            f"{settings.parent}: needs {' and '.join(FILES)} from "
+            f"https://huggingface.co/{repository} ({error})"
+        ) from error

@@ -1,0 +1,148 @@
+"""Protein chains from PDB and mmCIF files."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gemmi
+import numpy as np
+
+from jaxthread.errors import InputError
+from jaxthread.io.text import read_text, without_gz
+from jaxthread.proteins import Template
+
+PDB_SUFFIXES = (".pdb", ".ent")
+MMCIF_SUFFIXES = (".cif", ".mmcif")
+
+# Protonation states, as Amber and CHARMM name them.
+FORCE_FIELD_NAMES = {
+    **dict.fromkeys(("HID", "HIE", "HIP", "HSD", "HSE", "HSP"), "H"),
+    **{"CYX": "C", "CYM": "C", "ASH": "D", "GLH": "E", "LYN": "K"},
+}
+LONGEST_STEP = 4.3
+"""Consecutive C-alphas further apart than this, in angstroms, are not bonded."""
+
+
+class Residue(NamedTuple):
+    """A residue that has an atom named CA, as either parser reports it."""
+
+    name: str
+    number: str
+    position: list[float]
+    hetero: bool
+    has_backbone: bool
+
+
+def one_letter(residue: Residue) -> str | None:
+    """The code of the residue or of its unmodified parent; None if it is no amino acid."""
+    name = residue.name.upper()
+    if name in FORCE_FIELD_NAMES:
+        return FORCE_FIELD_NAMES[name]
+    known = gemmi.find_tabulated_residue(name)
+    if known is not None and known.is_amino_acid():
+        return known.one_letter_code.strip().upper() or "X"
+    return "X" if residue.has_backbone else None
+
+
+def protein_residues(residues: Iterable[Residue]) -> list[Residue]:
+    """The amino acids of the chain itself: a HETATM one that is bonded to no other is a ligand."""
+    acids = [residue for residue in residues if one_letter(residue)]
+    steps = np.diff(np.reshape([residue.position for residue in acids], (-1, 3)), axis=0)
+    bonded = np.pad(np.linalg.norm(steps, axis=1) < LONGEST_STEP, 1)
+    return [r for i, r in enumerate(acids) if not r.hetero or bonded[i] or bonded[i + 1]]
+
+
+def to_template(name: str, chain: str, residues: list[Residue]) -> Template:
+    positions = np.array([residue.position for residue in residues], np.float32)
+    if not np.isfinite(positions).all():
+        raise InputError(f"{name} has coordinates that are not numbers")
+    return Template(
+        name=name,
+        chain=chain,
+        sequence="".join(one_letter(residue) or "X" for residue in residues),
+        alpha_carbons=positions,
+        numbers=tuple(residue.number for residue in residues),
+    )
+
+
+def from_biopython(chain: Any) -> Template:
+    """A template from a `Bio.PDB.Chain.Chain`."""
+    residues = protein_residues(
+        Residue(
+            residue.get_resname().strip(),
+            f"{residue.id[1]}{residue.id[2].strip()}",
+            residue["CA"].coord.tolist(),
+            residue.id[0] != " ",
+            "N" in residue and "C" in residue,
+        )
+        for residue in chain
+        if "CA" in residue
+    )
+    name = "_".join(str(part).strip() for part in chain.get_full_id()[::2]).strip("_")
+    if not residues:
+        raise InputError(f"chain {name}: no amino acid with a C-alpha")
+    return to_template(name or "template", str(chain.id).strip(), residues)
+
+
+def chain_residues(chain: gemmi.Chain) -> Iterable[Residue]:
+    for residue in chain.first_conformer():
+        atoms = {atom.name.upper(): atom for atom in residue.first_conformer()}
+        if "CA" in atoms:
+            yield Residue(
+                residue.name,
+                str(residue.seqid),
+                atoms["CA"].pos.tolist(),
+                residue.het_flag == "H",
+                "N" in atoms and "C" in atoms,
+            )
+
+
+def parse(path: Path) -> gemmi.Structure:
+    text = read_text(path)
+    try:
+        if without_gz(path).suffix.lower() in MMCIF_SUFFIXES:
+            structure = gemmi.make_structure_from_block(gemmi.cif.read_string(text)[0])
+        else:
+            # Old entries use columns 73-80 for a line number, which gemmi refuses as a charge.
+            structure = gemmi.read_pdb_string(text, max_line_length=72)
+    except (RuntimeError, ValueError, IndexError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path}: not a valid PDB or mmCIF file ({cause})") from error
+    structure.merge_chain_parts()
+    return structure
+
+
+def read_chains(path: Path) -> list[Template]:
+    """Every protein chain of the first model, named by the file's stem and, if several, chain."""
+    structure = parse(path)
+    found = [
+        (chain.name, residues)
+        for chain in (structure[0] if len(structure) else ())
+        if (residues := protein_residues(chain_residues(chain)))
+    ]
+    if not found:
+        raise InputError(f"{path}: no protein chain (expected PDB or mmCIF with C-alpha atoms)")
+    stem = without_gz(path).stem
+    try:
+        return [
+            to_template(f"{stem}_{chain}" if len(found) > 1 else stem, chain, residues)
+            for chain, residues in found
+        ]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def read_template(path: Path, chain: str | None = None) -> Template:
+    """The named chain, or else the longest."""
+    chains = read_chains(path)
+    if chain is None:
+        return max(chains, key=len)
+    for template in chains:
+        if template.chain == chain:
+            return template
+    present = ", ".join(repr(template.chain) for template in chains)
+    raise InputError(f"{path}: no protein chain {chain!r}; it has {present}")
+
+
+def is_structure_file(path: Path) -> bool:
+    return without_gz(path).suffix.lower() in PDB_SUFFIXES + MMCIF_SUFFIXES

@@ -1,0 +1,47 @@
+"""Text in and out of files."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from jaxthread.errors import InputError
+
+
+def without_gz(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def read_text(path: Path) -> str:
+    """A file's text with Unix line ends, decompressed if its name ends in `.gz`."""
+    opener = open if path == without_gz(path) else gzip.open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+            text: str = file.read()
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    if "\0" in text:
+        raise InputError(f"{path}: not UTF-8 text (save it as such, or name a gzipped file *.gz)")
+    if not text.strip():
+        raise InputError(f"{path}: the file is empty")
+    return text
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid4().hex}{path.suffix}")
+    try:
+        yield scratch
+        os.replace(scratch, path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")

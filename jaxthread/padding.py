@@ -1,0 +1,42 @@
+"""Length buckets, so that a new protein rarely compiles anything."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+def bucket(length: int, per_octave: int = 2, smallest: int = 64) -> int:
+    """The padded size for `length`, from `per_octave` evenly spaced sizes per doubling."""
+    if length <= smallest:
+        return smallest
+    step = (1 << ((length - 1).bit_length() - 1)) // per_octave
+    return -(-length // step) * step
+
+
+def pad(array: np.ndarray, size: int, axes: int = 1) -> np.ndarray:
+    """Append zeros so that each of the first `axes` axes has `size` entries."""
+    padded = np.zeros((size,) * axes + array.shape[axes:], array.dtype)
+    padded[tuple(slice(n) for n in array.shape[:axes])] = array
+    return padded
+
+
+def batches(
+    keys: Sequence[Key], batch_size: Callable[[Key], int]
+) -> Iterable[tuple[Key, list[int]]]:
+    """Group the positions of equal keys into batches.
+
+    A batch is full or holds one item, so each key costs two compilations at most and no work is
+    spent on filler.
+    """
+    groups: dict[Key, list[int]] = defaultdict(list)
+    for position, key in enumerate(keys):
+        groups[key].append(position)
+    for key, positions in groups.items():
+        size = max(1, batch_size(key))
+        full = len(positions) - len(positions) % size
+        yield from ((key, positions[start : start + size]) for start in range(0, full, size))
+        yield from ((key, [position]) for position in positions[full:])
