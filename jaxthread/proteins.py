@@ -10,7 +10,7 @@ from jaxthread.errors import InputError
 AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"
 """The column order of every per-amino-acid array. Index 20 stands for any other letter."""
 
-MAX_LENGTH = 5000
+MAX_LENGTH = 4000
 
 
 @dataclass(frozen=True, eq=False)

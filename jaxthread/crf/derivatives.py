@@ -4,8 +4,8 @@ The gradient comes from the backward sweep. The Hessian is symmetric, so forward
 sweeps serves reverse mode too. `custom_jvp` cannot say that, and `custom_vjp` forbids forward mode.
 
 Operands are a batched lattice's leaves, then a tangent for each field named in `along`. With no
-tangents the results are log Z and the gradient for each `wanted` field; with tangents, the change in
-those gradients.
+tangents the results are log Z and the gradient for each `wanted` field; with tangents, the change
+in those gradients.
 """
 
 from collections.abc import Callable, Sequence
@@ -77,7 +77,7 @@ def jvp(
     needed = tuple(name for name in NEEDED_STATES if name in wanted or name in moving)
     value, *found = partition_p.bind(*operands, tree=tree, wanted=needed, along=())
     gradients = dict(zip(needed, found, strict=True))
-    change = sum((gradients[n] * t).reshape(len(value), -1).sum(1) for n, t in moving.items())
+    change: Any = sum((gradients[n] * t).reshape(len(value), -1).sum(1) for n, t in moving.items())
     changes = (
         partition_p.bind(*operands, *moving.values(), tree=tree, wanted=wanted, along=tuple(moving))
         if wanted

@@ -1,7 +1,7 @@
 """One pair's scores, and their arrangement into anti-diagonals.
 
 State M at cell (i, j) matches query residue i with template residue j. State X there leaves query
-residue i unmatched, and state Y template residue j. A transition belongs to the cell that it leaves.
+residue i unmatched, and state Y template residue j. A transition belongs to the cell it leaves.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float, Shaped
 
 M, X, Y = STATES = range(3)
@@ -46,7 +45,7 @@ def take(array: Array, flat_index: Array) -> Array:
 class Strips:
     """The lattice cut across its shorter side into strips, each read by anti-diagonals.
 
-    A square's anti-diagonals fill half of a rectangular array. A thin strip's fill nearly all of it.
+    A square's anti-diagonals fill half of a rectangular array; a thin strip's fill nearly all.
     A cell's slot is its place across the strip.
     """
 

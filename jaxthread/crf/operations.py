@@ -212,7 +212,7 @@ def max_accuracy_path(
 ) -> Decoded:
     """The alignment with the greatest sum of `probability - cut`, with free gaps.
 
-    Of the options, only the lengths and the two masks apply. Pairs of probability 0 are not matched.
+    Of the options, only the lengths and the masks apply. No pair of probability 0 is matched.
     """
     probabilities = as_float(probabilities)
     gains = probabilities - jnp.asarray(cut)[..., None, None]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -31,6 +31,12 @@ class Embedding(NamedTuple):
     hidden: Float[np.ndarray, "residue layer width"]
     attention: Float[np.ndarray, "residue residue projection"] | None
     """Zero for two residues that share no window."""
+
+
+class Embedder(Protocol):
+    def embed(
+        self, sequences: Sequence[str], projection: np.ndarray | None = None
+    ) -> Iterator[tuple[int, Embedding]]: ...
 
 
 def one_hot(sequence: str, size: int) -> Float[np.ndarray, "token vocabulary"]:

@@ -59,7 +59,9 @@ class Norm(nn.Module):
     def __call__(self, x: Array) -> Array:
         weight = self.param("weight", nn.initializers.ones, x.shape[-1:])
         bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
-        return jax.nn.standardize(x, epsilon=1e-5, algorithm="stable") * weight + bias
+        return (x - x.mean(-1, keepdims=True)) * jax.lax.rsqrt(
+            x.var(-1, keepdims=True) + 1e-5
+        ) * weight + bias
 
 
 def rotate(x: Float[Array, "batch head token dim"], frequencies: Array) -> Array:
