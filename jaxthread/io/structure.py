@@ -1,5 +1,7 @@
 """Protein chains from PDB and mmCIF files."""
 
+import logging
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +13,8 @@ from jaxthread.errors import InputError
 from jaxthread.io.text import read_text, without_gz
 from jaxthread.proteins import Template
 
-PDB_SUFFIXES = (".pdb", ".ent")
+# The PDB numbers an entry's assemblies .pdb1, .pdb2 and so on.
+STRUCTURE_SUFFIX = re.compile(r"\.(pdb\d*|ent|cif|mmcif)", re.IGNORECASE)
 MMCIF_SUFFIXES = (".cif", ".mmcif")
 
 # Protonation states, as Amber and CHARMM name them.
@@ -21,6 +24,8 @@ FORCE_FIELD_NAMES = {
 }
 LONGEST_STEP = 4.3
 """Consecutive C-alphas further apart than this, in angstroms, are not bonded."""
+
+log = logging.getLogger(__name__)
 
 
 class Residue(NamedTuple):
@@ -136,7 +141,10 @@ def read_template(path: Path, chain: str | None = None) -> Template:
     """The named chain, or else the longest."""
     chains = read_chains(path)
     if chain is None:
-        return max(chains, key=len)
+        longest = max(chains, key=len)
+        if len({template.sequence for template in chains}) > 1:
+            log.warning("%s: using chain %s, the longest of %d", path, longest.chain, len(chains))
+        return longest
     for template in chains:
         if template.chain == chain:
             return template
@@ -144,5 +152,17 @@ def read_template(path: Path, chain: str | None = None) -> Template:
     raise InputError(f"{path}: no protein chain {chain!r}; it has {present}")
 
 
-def is_structure_file(path: Path) -> bool:
-    return without_gz(path).suffix.lower() in PDB_SUFFIXES + MMCIF_SUFFIXES
+def structure_files(folder: Path) -> list[Path]:
+    """The PDB and mmCIF files in a folder and the folders below it, hidden ones aside."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    files = sorted(
+        path
+        for path in folder.rglob("*")
+        if STRUCTURE_SUFFIX.fullmatch(without_gz(path).suffix)
+        and not path.is_dir()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+    if not files:
+        raise InputError(f"{folder}: holds no .pdb, .ent, .cif or .mmcif file, gzipped or not")
+    return files

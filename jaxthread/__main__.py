@@ -1,0 +1,3 @@
+from jaxthread.cli import main
+
+main()

@@ -1,0 +1,61 @@
+"""The result of aligning a query to a template."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxthread.proteins import Protein, Template
+
+GAP = -1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Alignment:
+    query: Protein
+    template: Template
+    pairs: Int[np.ndarray, "pair 2"]
+    """Rising, from 0: the query position, and the index among the template's resolved residues."""
+    confidence: Float[np.ndarray, " pair"]
+    """The probability that each pair is right, if the two proteins share a fold."""
+    score: float
+    """The log-odds that they do."""
+    expected_tm: float
+    """The predicted TM-score of the matched template residues, over the query's length."""
+
+    @property
+    def probability(self) -> float:
+        """That the two proteins share a fold."""
+        return (1 + math.tanh(self.score / 2)) / 2
+
+    @property
+    def identity(self) -> float:
+        """The share of the matched pairs that are the same amino acid."""
+        query, template = self.query.sequence, self.template.sequence
+        return float(np.mean([query[i] == template[j] != "X" for i, j in self.pairs]))
+
+    def columns(self) -> Int[np.ndarray, "column 2"]:
+        """Every residue of both proteins in order, with `GAP` opposite an unmatched one."""
+        columns: list[tuple[int, int]] = []
+        row = column = 0
+        for i, j in [*self.pairs.tolist(), (len(self.query), len(self.template))]:
+            columns += [(skipped, GAP) for skipped in range(row, i)]
+            columns += [(GAP, skipped) for skipped in range(column, j)]
+            columns.append((i, j))
+            row, column = i + 1, j + 1
+        return np.array(columns[:-1])
+
+    def rows(self) -> tuple[str, str]:
+        """The two whole sequences, with dashes for gaps."""
+        query, template = (
+            "".join("-" if index == GAP else protein.sequence[index] for index in indices)
+            for protein, indices in zip((self.query, self.template), self.columns().T, strict=True)
+        )
+        return query, template
+
+    def __repr__(self) -> str:
+        return (
+            f"<Alignment of {self.query.name} to {self.template.name}: {len(self.pairs)} pairs, "
+            f"probability {self.probability:.3f}, expected TM-score {self.expected_tm:.2f}>"
+        )

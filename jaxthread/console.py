@@ -1,0 +1,43 @@
+"""Running a command line: messages on standard error, and one line for bad input."""
+
+import logging
+import os
+import sys
+
+import platformdirs
+import typer
+
+from jaxthread.errors import InputError
+
+
+def new_app(description: str) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def run(app: typer.Typer, name: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter(f"{name}: %(message)s"))
+    logging.root.addHandler(handler)
+    for package in ("jaxthread", "train", "eval"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"{name}: {error}")
+    except OSError as error:
+        sys.exit(
+            f"{name}: {error.filename2 or error.filename or 'output'}: {error.strerror or error}"
+        )
+
+
+def keep_compiled_code() -> None:
+    """Let later runs skip compiling. JAX reads these when it is imported; the user's own win."""
+    cache = platformdirs.user_cache_path("jaxthread") / "compiled"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

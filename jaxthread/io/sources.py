@@ -1,0 +1,104 @@
+"""Queries and templates from whatever the caller has: text, paths or Biopython objects."""
+
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from jaxthread.errors import InputError
+from jaxthread.io.fasta import OnError, parse_fasta, read_fasta, refuse, to_protein
+from jaxthread.io.structure import from_biopython, read_chains, read_template, structure_files
+from jaxthread.progress import tracked
+from jaxthread.proteins import Protein, Template
+
+if TYPE_CHECKING:
+    from Bio.PDB.Chain import Chain
+    from Bio.Seq import Seq
+    from Bio.SeqRecord import SeqRecord
+
+T = TypeVar("T")
+PathLike: TypeAlias = str | os.PathLike[str]
+QuerySource: TypeAlias = "PathLike | Seq | SeqRecord | Protein"
+TemplateSource: TypeAlias = "PathLike | Chain | Template"
+
+log = logging.getLogger(__name__)
+
+
+def is_file_name(text: str) -> bool:
+    """Whether to take `text` as a path even if there is no such file: "query" spells a peptide."""
+    if "\n" in text or text.startswith(">"):
+        return False
+    short_word = len(text) < 20 and " " not in text and not re.fullmatch(r"[A-Z]*\*?", text)
+    return os.path.lexists(text) or short_word or bool(re.search(r"[./\\_~]", text))
+
+
+def as_queries(source: QuerySource, on_error: OnError = refuse) -> list[Protein]:
+    if isinstance(source, Protein):
+        return [source]
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and is_file_name(source)):
+        return read_fasta(Path(source).expanduser(), on_error)
+    if isinstance(source, str):
+        return parse_fasta(source, "query", on_error)
+    from Bio.Seq import MutableSeq, Seq
+    from Bio.SeqRecord import SeqRecord
+
+    if isinstance(source, SeqRecord):
+        return [to_protein(source.id or "query", str(source.seq or ""))]
+    if isinstance(source, Seq | MutableSeq):
+        return [to_protein("query", str(source))]
+    raise TypeError(f"a query is a sequence, a path, a Seq or a SeqRecord, not {type(source)}")
+
+
+def as_query(source: QuerySource) -> Protein:
+    queries = as_queries(source)
+    if len(queries) > 1:
+        where = "the query text" if "\n" in str(source) else source
+        raise InputError(f"{where}: holds {len(queries)} sequences where one is needed")
+    return queries[0]
+
+
+def as_template(source: TemplateSource, chain: str | None = None) -> Template:
+    if isinstance(source, Template):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return read_template(Path(source).expanduser(), chain)
+    if getattr(source, "level", None) != "C":
+        raise TypeError(f"a template is a path or a Biopython chain, not {type(source)}")
+    return from_biopython(source)
+
+
+def read_once(sources: Sequence[Any], read: Callable[[Any], T]) -> list[T]:
+    """`read` of each source, without reading the same path or object twice."""
+    keys = [source if isinstance(source, str | Path) else id(source) for source in sources]
+    results = {key: read(source) for key, source in dict(zip(keys, sources, strict=True)).items()}
+    return [results[key] for key in keys]
+
+
+def read_templates(source: PathLike, results: Path | None = None) -> list[Template]:
+    """Every protein chain in a folder tree, or in one file. Unreadable files are named and skipped.
+
+    Models that an earlier run wrote under `results` are no templates, even if that is in the tree.
+    """
+    folder = Path(source).expanduser()
+    if folder.is_file():
+        return read_chains(folder)
+    models = {path.resolve() for path in results.glob("*/model.pdb")} if results else set()
+    files, found = [path for path in structure_files(folder) if path.resolve() not in models], []
+    for path in tracked(files, len(files), "Reading templates"):
+        try:
+            found += [(path, template) for template in read_chains(path)]
+        except InputError as error:
+            log.warning("skipped %s", error)
+    if not found:
+        raise InputError(f"{folder}: none of its structure files could be read")
+    uses = Counter(template.name for _, template in found)
+    return [
+        template
+        if uses[template.name] == 1
+        else replace(template, name=f"{path.relative_to(folder).as_posix()}_{template.chain}")
+        for path, template in found
+    ]

@@ -1,0 +1,1 @@
+"""From alignments to coordinates, and measures of the result."""

@@ -1,0 +1,1 @@
+"""Finding the best templates for a query."""
