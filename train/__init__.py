@@ -1,0 +1,1 @@
+"""Data preparation and training, run as `python -m train`."""

@@ -1,0 +1,98 @@
+"""`python -m train`."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from jaxthread import console
+from jaxthread.io.weights import Weights, read_weights, write_weights
+from train import prepare as preparation
+from train.batches import SIZES
+from train.calibrate import calibrate as fit_calibration
+from train.dataset import Dataset
+from train.drnf import PRESETS, DrnfTask
+from train.loop import Schedule, fit
+
+app = console.new_app("Prepare data and train jaxthread's networks.")
+log = logging.getLogger("train")
+
+Data = Annotated[Path, typer.Option(help="A folder written by `prepare`.")]
+
+
+@app.command()
+def prepare(
+    structures: Annotated[Path, typer.Option(help="A folder of PDB or mmCIF files named by id.")],
+    labels: Annotated[Path, typer.Option(help="A TSV with columns id, sccs and optionally split.")],
+    out: Annotated[Path, typer.Option(help="The folder to write.")],
+    pairs: Annotated[
+        list[Path] | None, typer.Option(help="A TSV of ready pairs. May be given several times.")
+    ] = None,
+    attempts: Annotated[
+        int | None,
+        typer.Option(
+            min=0, help="New pairs to run TM-align on. Default: 400,000, or 0 with --pairs."
+        ),
+    ] = None,
+    most_pairs: Annotated[int, typer.Option(min=1, help="New training pairs to keep.")] = 190_000,
+    max_length: Annotated[int, typer.Option(help="The longest domain in a new pair.")] = SIZES[-1],
+    dssp: Annotated[Path | None, typer.Option(help="A TSV with id, ss8, accessibility.")] = None,
+    profiles: Annotated[Path | None, typer.Option(help="A folder of <id>.hhm files.")] = None,
+    refit_projection: Annotated[bool, typer.Option(help="Fit new attention mixtures.")] = False,
+) -> None:
+    """Split the domains by superfamily and make reference alignments. Running it again resumes."""
+    domains = preparation.read_domains(structures, labels)
+    if dssp:
+        preparation.add_dssp(domains, dssp)
+    if profiles:
+        preparation.add_profiles(domains, profiles)
+    ready = preparation.ready_pairs(pairs or [], domains)
+    if attempts is None:
+        attempts = 0 if pairs else 400_000
+    preparation.prepare(domains, out, ready, attempts, most_pairs, max_length)
+    preparation.choose_language(out, domains, refit_projection)
+
+
+@app.command()
+def embed(data: Data) -> None:
+    """Run the language model on every domain now. Otherwise each command embeds what it lacks."""
+    dataset = Dataset(data)
+    dataset.store.fill(domain.protein.sequence for domain in dataset.domains.values())
+
+
+@app.command()
+def drnf(
+    data: Data,
+    out: Annotated[Path, typer.Option(help="The run's folder; weights go to OUT/weights.")],
+    steps: Annotated[int, typer.Option(min=1, help="In all, with those already done in OUT.")],
+    preset: Literal["shipped", "paper", "tiny"] = "shipped",
+    max_length: Annotated[int, typer.Option(max=SIZES[-1], help="Longer pairs are unused.")] = 208,
+    learning_rate: float = Schedule.learning_rate,
+    save_every: Annotated[int, typer.Option(min=1)] = Schedule.save_every,
+    seed: int = Schedule.seed,
+) -> None:
+    """Train DRNF. Running it again, with the same or more steps, resumes."""
+    dataset, config = Dataset(data), PRESETS[preset]
+    schedule = Schedule(steps, learning_rate, save_every=save_every, seed=seed)
+    variables = fit(DrnfTask(dataset, config, max_length), schedule, out)
+    store = dataset.store
+    write_weights(out / "weights", Weights(store.config, store.projection, config, variables))
+    log.info("wrote %s; `python -m train calibrate` fits its probabilities", out / "weights")
+
+
+@app.command()
+def calibrate(
+    data: Data,
+    weights: Annotated[Path, typer.Option(help="A folder of weights, which is updated.")],
+    max_length: Annotated[int, typer.Option(help="Longer pairs are unused.")] = 256,
+) -> None:
+    """Fit confidence, probability and expected TM-score on the held-out superfamilies."""
+    trained = read_weights(weights)
+    calibration = fit_calibration(Dataset(data), trained, max_length)
+    write_weights(weights, replace(trained, calibration=calibration))
+
+
+if __name__ == "__main__":
+    console.run(app, "train")

@@ -1,0 +1,156 @@
+"""From structures and SCOP labels to a folder that training reads."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from jaxthread.aligners import SHIPPED
+from jaxthread.errors import InputError
+from jaxthread.features.language import LanguageModel
+from jaxthread.io.hhm import read_hhm
+from jaxthread.io.structure import read_template, structure_files
+from jaxthread.io.text import without_gz
+from jaxthread.io.weights import read_weights
+from jaxthread.nets.drnf import BURIAL_EDGES, SECONDARY_STRUCTURE
+from jaxthread.proteins import AMINO_ACIDS
+from train import references
+from train.dataset import PARTS, Domain, write_dataset, write_language
+from train.projection import fit_projection
+from train.splits import SPLITS, is_held_out, split_superfamilies, superfamily
+from train.tables import Pair, read_pairs, read_table
+
+# Each residue's largest accessible area in square angstroms (Tien et al., PLoS ONE 2013).
+AREAS = (129, 274, 195, 193, 167, 225, 223, 104, 224, 197)
+AREAS_BY_LETTER = dict(
+    zip(AMINO_ACIDS, (*AREAS, 201, 236, 224, 240, 159, 155, 172, 285, 263, 174), strict=True)
+)
+SHORTEST = 5
+PROJECTION_PROTEINS = 250
+
+log = logging.getLogger(__name__)
+
+
+def read_domains(structures: Path, labels: Path) -> dict[str, Domain]:
+    rows = read_table(labels, "id", "sccs")
+    files = {without_gz(path).stem: path for path in structure_files(structures)}
+    chosen = split_superfamilies(row["sccs"] for row in rows)
+    domains: dict[str, Domain] = {}
+    for row in rows:
+        name, sccs = row["id"], row["sccs"]
+        split = row.get("split", chosen[superfamily(sccs)]).lower()
+        if split not in SPLITS:
+            raise InputError(
+                f"{labels}: {name} has split {split!r}, not one of {', '.join(SPLITS)}"
+            )
+        if name in domains:
+            raise InputError(f"{labels}: {name} is listed twice")
+        try:
+            if name not in files:
+                raise InputError(f"{name}: no structure file of that name in {structures}")
+            protein = replace(read_template(files[name]), name=name)
+            if len(protein) < SHORTEST:
+                raise InputError(f"{files[name]}: too short for TM-align")
+        except InputError as error:
+            log.warning("skipped %s", error)
+            continue
+        domains[name] = Domain(protein, sccs, split)
+    if not domains:
+        raise InputError(f"{labels}: none of its ids has a readable structure in {structures}")
+    training = {name: d for name, d in domains.items() if d.part == "train"}
+    held = {name: replace(d, part="holdout") for name, d in training.items() if is_held_out(d.sccs)}
+    # In a very small set, the lots may fall on most of it.
+    return domains | held if 2 * len(held) < len(training) else domains
+
+
+def add_dssp(domains: dict[str, Domain], table: Path) -> None:
+    for row in read_table(table, "id", "ss8", "accessibility"):
+        domain = domains.get(row["id"])
+        if domain is None or len(row["ss8"]) != len(domain.protein):
+            continue
+        largest = [AREAS_BY_LETTER.get(letter, 200) for letter in domain.protein.sequence]
+        burial = np.digitize(
+            np.array(row["accessibility"].split(","), float) / largest, BURIAL_EDGES
+        )
+        states = "".join(str(SECONDARY_STRUCTURE.find(state) % 8) for state in row["ss8"])
+        domains[row["id"]] = replace(
+            domain, secondary_structure=states, burial="".join(map(str, burial))
+        )
+
+
+def add_profiles(domains: dict[str, Domain], folder: Path) -> None:
+    for name, domain in domains.items():
+        if (path := folder / f"{name}.hhm").exists():
+            master = read_hhm(path)
+            if master.sequence == domain.protein.sequence:
+                protein = replace(domain.protein, profile=master.profile)
+                domains[name] = replace(domain, protein=protein)
+            else:
+                log.warning("skipped %s: its sequence is not the structure's", path)
+
+
+def ready_pairs(tables: Sequence[Path], domains: dict[str, Domain]) -> list[Pair]:
+    found = {}
+    for table in tables:
+        for pair in read_pairs(table):
+            if pair.query not in domains or pair.template not in domains:
+                continue
+            if pair.lengths() != tuple(len(domains[name].protein) for name in pair[:2]):
+                raise InputError(
+                    f"{table}: the cigar of {pair.query} and {pair.template} does not fit them"
+                )
+            found[pair[:2]] = pair
+    return list(found.values())
+
+
+def choose_language(out: Path, domains: dict[str, Domain], refit: bool) -> None:
+    """The shipped weights' language model, with their projection of its attention or a new one."""
+    if (out / "language.json").exists() and not refit:
+        return
+    shipped = read_weights(SHIPPED)
+    projection = shipped.projection
+    if refit:
+        usable = {
+            superfamily(domain.sccs): domain.protein
+            for domain in reversed(domains.values())
+            if domain.part == "train" and 60 <= len(domain.protein) <= 190
+        }
+        if not usable:
+            raise InputError("fitting the projection needs training domains of 60 to 190 residues")
+        labels = np.random.default_rng(0).permutation(sorted(usable))[:PROJECTION_PROTEINS]
+        projection = fit_projection(LanguageModel(shipped.language), [usable[n] for n in labels])
+    write_language(out, shipped.language, projection)
+
+
+def prepare(
+    domains: dict[str, Domain],
+    out: Path,
+    ready: Sequence[Pair],
+    attempts: int,
+    most_pairs: int,
+    max_length: int,
+) -> None:
+    """Write the tables. New pairs go to `train`, and to any other part that has no ready ones."""
+    rng = np.random.default_rng(0)
+    structures = {name: domain.protein for name, domain in domains.items()}
+    known = {frozenset(pair[:2]) for pair in ready}
+    pairs = {}
+    for part in PARTS:
+        members = {name: d.sccs for name, d in domains.items() if d.part == part}
+        pairs[part] = [pair for pair in ready if pair.query in members and pair.template in members]
+        if part == "train" or not pairs[part]:
+            short = {
+                name: sccs for name, sccs in members.items() if len(structures[name]) <= max_length
+            }
+            wanted = [p for p in references.candidates(short, rng) if frozenset(p) not in known]
+            share = 1 if part == "train" else 0.05
+            aligned = references.align_all(
+                wanted[: int(share * attempts)], structures, out / "tm_align.tsv"
+            )
+            pairs[part] += references.balanced(aligned, int(np.ceil(share * most_pairs)), rng)
+        log.info("%s: %d domains, %d pairs", part, len(members), len(pairs[part]))
+    if not pairs["train"]:
+        raise InputError("no two training domains of one fold have a TM-score of 0.45 to 0.95")
+    write_dataset(out, domains, pairs)
