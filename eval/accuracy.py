@@ -1,0 +1,118 @@
+"""Alignment accuracy against structural references. Each measure is per pair, then averaged."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import numpy as np
+
+from eval.benchmarks import CURATED_SETS, Benchmarks, Case
+from eval.peers import hhalign, needleman_wunsch
+from eval.tables import print_table
+from jaxthread.aligners import Aligner, align_proteins
+from jaxthread.alignment import Alignment
+from jaxthread.modelling.model import build_model
+from jaxthread.modelling.tm_score import tm_score
+from jaxthread.proteins import Protein
+
+TM_BINS = (0.45, 0.55, 0.65, 0.8, 1.0)
+
+log = logging.getLogger(__name__)
+
+
+def is_right(found: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    return (found[:, None] == reference).all(2).any(1)
+
+
+def recall_precision_f1(found: np.ndarray, reference: np.ndarray) -> list[float]:
+    right = is_right(found, reference).sum()
+    return [
+        right / len(reference),
+        right / max(1, len(found)),
+        2 * right / (len(found) + len(reference)),
+    ]
+
+
+def alignment_tm(found: np.ndarray, case: Case) -> float:
+    native, copied = case.query.alpha_carbons, case.template.alpha_carbons
+    return tm_score(copied[found[:, 1]], native[found[:, 0]], len(native)) if len(found) else 0.0
+
+
+def calibration_error(predicted: np.ndarray, happened: np.ndarray) -> float:
+    """The mean gap between probability and frequency, over ten equal bins."""
+    bins = (predicted * 10).astype(int).clip(max=9)
+    return float(abs(np.bincount(bins, predicted - happened)).sum() / len(predicted))
+
+
+def report_scope(name: str, cases: Sequence[Case], methods: dict[str, list[np.ndarray]]) -> None:
+    tm = np.array([case.tm for case in cases])
+    groups = {f"{low}-{high}": (tm > low) & (tm <= high) for low, high in pairwise(TM_BINS)}
+    groups |= {"new folds": np.array([case.new_fold for case in cases]), "all": tm > 0}
+    groups = {
+        f"{label} ({chosen.sum()})": chosen for label, chosen in groups.items() if chosen.any()
+    }
+    rows = []
+    for method, alignments in methods.items():
+        values = np.array(
+            [
+                [*recall_precision_f1(found, case.reference)[:2], alignment_tm(found, case)]
+                for found, case in zip(alignments, cases, strict=True)
+            ]
+        )
+        for measure, column in zip(("recall", "precision", "alignment TM"), values.T, strict=True):
+            rows.append([measure, method, *(column[chosen].mean() for chosen in groups.values())])
+    rows.sort(key=lambda row: row[0], reverse=True)
+    print_table(f"{name}, by the pair's TM-score", ["measure", "method", *groups], rows)
+
+
+def report_curated(name: str, cases: Sequence[Case], methods: dict[str, list[np.ndarray]]) -> None:
+    def f1(alignments: list[np.ndarray], reference: str) -> float:
+        pairs = zip(alignments, cases, strict=True)
+        return float(np.mean([recall_precision_f1(a, getattr(c, reference))[2] for a, c in pairs]))
+
+    rows = (
+        [method, f1(found, "core"), f1(found, "reference")] for method, found in methods.items()
+    )
+    print_table(f"{name} ({len(cases)} pairs)", ["method", "F1, core", "F1, all columns"], rows)
+
+
+def report_estimates(name: str, cases: Sequence[Case], alignments: Sequence[Alignment]) -> None:
+    both = list(zip(alignments, cases, strict=True))
+    confidence = np.concatenate([alignment.confidence for alignment in alignments])
+    right = np.concatenate([is_right(a.pairs, case.reference) for a, case in both])
+    errors = [a.expected_tm - alignment_tm(a.pairs, case) for a, case in both]
+    models = [
+        tm_score(build_model(a).alpha_carbons, case.query.alpha_carbons, len(case.query))
+        for a, case in both
+    ]
+    print_table(
+        f"{name}, estimates and models",
+        ["calibration error of the confidence", "mean error of the expected TM", "model TM"],
+        [[calibration_error(confidence, right), np.abs(errors).mean(), np.mean(models)]],
+    )
+
+
+def report(benchmarks: Benchmarks, aligner: Aligner, name: str, limit: int | None) -> None:
+    cases = benchmarks.cases(name)[:limit]
+    queries = [Protein(name=case.query.name, sequence=case.query.sequence) for case in cases]
+    ours = align_proteins(aligner, queries, [case.template for case in cases])
+    methods = {
+        "jaxthread": [alignment.pairs for alignment in ours],
+        "Needleman-Wunsch": [
+            needleman_wunsch(c.query.sequence, c.template.sequence) for c in cases
+        ],
+    }
+    if name == "test_profiles" and shutil.which("hhalign"):
+        folder = benchmarks.unpacked("scope40/profiles")
+        files = [(folder / f"{c.query.name}.hhm", folder / f"{c.template.name}.hhm") for c in cases]
+        with ThreadPoolExecutor(2) as pool:
+            methods["hhalign"] = list(pool.map(hhalign, *zip(*files, strict=True)))
+    elif name == "test_profiles":
+        log.warning("hhalign is left out: install HH-suite (Debian's hhsuite)")
+    if name in CURATED_SETS:
+        report_curated(name, cases, methods)
+    else:
+        report_scope(name, cases, methods)
+        report_estimates(name, cases, ours)
