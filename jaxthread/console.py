@@ -22,8 +22,7 @@ def new_app(description: str) -> typer.Typer:
 
 def run(app: typer.Typer, name: str) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter(f"{name}: %(message)s"))
-    logging.root.addHandler(handler)
+    logging.basicConfig(format=f"{name}: %(message)s", handlers=[handler], force=True)
     for package in ("jaxthread", "train", "eval"):
         logging.getLogger(package).setLevel(logging.INFO)
     try:
@@ -32,7 +31,7 @@ def run(app: typer.Typer, name: str) -> None:
         sys.exit(f"{name}: {error}")
     except OSError as error:
         sys.exit(
-            f"{name}: {error.filename2 or error.filename or 'output'}: {error.strerror or error}"
+            f"{name}: {error.filename or 'output'}: {error.strerror or error}"
         )
 
 

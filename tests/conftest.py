@@ -1,10 +1,50 @@
 import os
+import sys
+from pathlib import Path
 
 import jax
+import pytest
 from hypothesis import settings
+
+from jaxthread import console
+from jaxthread.io.structure import read_template
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 jax.config.update("jax_num_cpu_devices", 2)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=12, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def examples():
+    return Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture(scope="session")
+def data():
+    return Path(__file__).parent / "data"
+
+
+@pytest.fixture(scope="session")
+def capsid(examples):
+    return read_template(examples / "templates/1A8O.pdb.gz")
+
+
+@pytest.fixture(scope="session")
+def dehydrogenases(examples, data):
+    """The example query's own structure, and its remote homolog."""
+    return read_template(data / "1HYH.pdb.gz"), read_template(examples / "templates/5MDH.pdb.gz")
+
+
+@pytest.fixture
+def run_command(monkeypatch, capsys):
+    """Run a command line in this process, which has its code compiled already."""
+
+    def run(app, *arguments):
+        monkeypatch.setattr(sys, "argv", ["command", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            console.run(app, "command")
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run

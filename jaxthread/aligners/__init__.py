@@ -60,10 +60,8 @@ def load_aligner(
     if method not in METHODS:
         raise InputError(f"no method {method!r}: this version has {', '.join(METHODS)}")
     folder = Path(weights or SHIPPED).expanduser().resolve()
-    local = language_model or os.environ.get("JAXTHREAD_LANGUAGE_MODEL")
-    return _load(
-        folder, read_text(folder / "config.json"), Path(local).expanduser() if local else None
-    )
+    local = Path(language_model).expanduser() if language_model else None
+    return _load(folder, read_text(folder / "config.json"), local)
 
 
 @lru_cache(maxsize=1)

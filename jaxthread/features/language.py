@@ -1,5 +1,6 @@
 """Sequences of any length to language-model features."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,6 +77,8 @@ class LanguageModel:
     """A frozen ESM-2, from the Hugging Face hub or from a folder with the same files."""
 
     def __init__(self, config: LanguageConfig, folder: Path | None = None) -> None:
+        if folder is None and (named := os.environ.get("JAXTHREAD_LANGUAGE_MODEL")):
+            folder = Path(named)
         sizes, tensors = read_esm(config.repository, folder)
         if sizes.width != config.width or sizes.depth < max(config.layers):
             raise InputError(f"{folder}: the weights need {config.repository}, not this model")

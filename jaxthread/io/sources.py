@@ -86,7 +86,8 @@ def read_templates(source: PathLike, results: Path | None = None) -> list[Templa
     folder = Path(source).expanduser()
     if folder.is_file():
         return read_chains(folder)
-    models = {path.resolve() for path in results.glob("*/model.pdb")} if results else set()
+    tables = results.glob("*/hits.tsv") if results else ()
+    models = {table.with_name("model.pdb").resolve() for table in tables}
     files, found = [path for path in structure_files(folder) if path.resolve() not in models], []
     for path in tracked(files, len(files), "Reading templates"):
         try:

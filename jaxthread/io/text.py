@@ -3,7 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from uuid import uuid4
 
@@ -37,10 +37,15 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        error.filename = path
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
+    # A device or a pipe, such as /dev/null, is written to and never replaced.
+    is_stream = path.is_char_device() or path.is_fifo()
+    with nullcontext(path) if is_stream else replacing(path.resolve()) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")

@@ -63,6 +63,9 @@ def write_weights(folder: Path, weights: Weights) -> None:
     name = f"arrays-{uuid4().hex[:8]}"
     arrays = jax.device_get({"projection": weights.projection, "drnf": weights.variables})
     ocp.PyTreeCheckpointer().save((folder / name).resolve(), arrays)
+    # Orbax's marker of success records the absolute path, which shared weights should not reveal.
+    for marker in (folder / name).glob("commit_success.txt"):
+        marker.write_text("")
     sections = {key: asdict(getattr(weights, key)) for key in ("language", "drnf", "calibration")}
     config = {"format": FORMAT, "arrays": name, **sections}
     write_text(folder / "config.json", json.dumps(config, indent=2) + "\n")

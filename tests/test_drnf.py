@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.transform import Rotation
+
+from jaxthread.aligners import SHIPPED
+from jaxthread.features.geometry import geometry
+from jaxthread.features.inputs import query_inputs, stack, template_inputs
+from jaxthread.features.language import LanguageModel
+from jaxthread.io.weights import read_weights
+from jaxthread.nets.contacts import contact_field
+from jaxthread.nets.drnf import Drnf
+from jaxthread.proteins import Profile
+from train.drnf import PRESETS
+
+
+@pytest.fixture(scope="module")
+def weights():
+    return read_weights(SHIPPED)
+
+
+@pytest.fixture(scope="module")
+def inputs(weights, capsid):
+    ((_, embedding),) = LanguageModel(weights.language).embed([capsid.sequence], weights.projection)
+
+    def at(size, protein=capsid):
+        return stack([[f(protein, embedding, size) for f in (query_inputs, template_inputs)]])
+
+    return at
+
+
+@pytest.fixture(scope="module")
+def run(weights):
+    return jax.jit(lambda *sides: Drnf(weights.drnf).apply(weights.variables, *sides))
+
+
+def test_padding_changes_nothing(run, inputs):
+    tight, padded = run(*inputs(70)), run(*inputs(96))
+    assert_allclose(padded.scores[:, :70, :70], tight.scores, atol=2e-3)
+    assert_allclose(padded.relatedness, tight.relatedness, atol=2e-3)
+
+
+def test_the_template_can_do_without_the_language_model(run, inputs):
+    query, template = inputs(70)
+    evidence = template.evidence._replace(has_hidden=np.zeros(1, np.float32))
+    without = run(query, template._replace(evidence=evidence))
+    blank = evidence._replace(hidden=0 * evidence.hidden)
+    assert_allclose(run(query, template._replace(evidence=blank)).scores, without.scores)
+    assert np.diag(without.marginals[0]).mean() > 0.7
+
+
+def test_profiles_are_read(run, inputs, capsid):
+    frequencies = inputs(70)[0].evidence.residues[0, :, :20] / 2 + 1 / 40
+    profiled = replace(capsid, profile=Profile(frequencies, np.log2(20 * frequencies)))
+    plain, informed = run(*inputs(70)), run(*inputs(70, profiled))
+    assert abs(informed.scores - plain.scores).max() > 0.05
+    assert np.diag(informed.marginals[0]).mean() > 0.9
+
+
+def test_geometry_ignores_rotation_but_not_reflection(capsid):
+    trace = capsid.alpha_carbons
+    plain, turned = geometry(trace), geometry(Rotation.random(random_state=0).apply(trace) + 50)
+    for a, b in zip(plain[:3], turned[:3], strict=True):
+        assert_allclose(a, b, atol=1e-4)
+    assert abs(geometry(-trace).local - plain.local).max() > 0.5
+
+
+def test_the_field_is_the_sum_over_matches_that_do_not_cross():
+    rng = np.random.default_rng(0)
+    worth, contacts, matches = rng.random((4, 2, 4)), rng.random((5, 2, 5)), rng.random((4, 5))
+    i, j, k, m = np.ogrid[:4, :5, :4, :5]
+    expected = np.einsum("isk,km,jsm,ijkm->ij", worth, matches, contacts, (k - i) * (m - j) > 0)
+    assert_allclose(
+        contact_field(worth[None], contacts[None], matches[None])[0], expected, rtol=1e-5
+    )
+
+
+def test_the_paper_preset_has_the_papers_size(inputs):
+    shapes = jax.eval_shape(Drnf(PRESETS["paper"]).init, jax.random.key(0), *inputs(70))
+    assert 3e6 < sum(leaf.size for leaf in jax.tree.leaves(shapes["params"])) < 6e6

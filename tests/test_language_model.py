@@ -1,0 +1,86 @@
+import json
+
+import huggingface_hub
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from safetensors.numpy import save_file
+
+from jaxthread import InputError
+from jaxthread.features.language import LanguageConfig, LanguageModel, window_starts
+from jaxthread.io.esm_files import read_esm
+from jaxthread.nets.esm import WINDOW
+
+UBIQUITIN = "MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG"
+# From transformers 5.27.1: residues 0, 40 and 75; layers 13, 20, 25 and 30; channels 0 and 333.
+HIDDEN = [
+    [[-0.4712, -1.3292], [-5.5800, 3.6126], [-9.2667, 5.1755], [-0.2478, -0.0749]],
+    [[0.1874, -1.4068], [-3.7443, 1.0296], [1.0847, -1.1099], [-0.2058, 0.1172]],
+    [[-0.4170, 2.0944], [1.1885, -2.0657], [4.5693, -3.3304], [-0.2441, 0.4456]],
+]
+CONTACTS = {(2, 14): 0.86047, (4, 66): 0.17178, (22, 53): 0.16817, (10, 50): 0.00413}
+ONE_LAYER = LanguageConfig(layers=(1,))
+
+
+@pytest.fixture(scope="module")
+def one_layer_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("esm")
+    _, tensors = read_esm(ONE_LAYER.repository)
+    kept = {name: t for name, t in tensors.items() if ".layer." not in name or ".layer.0." in name}
+    head = "esm.contact_head.regression.weight"
+    save_file(kept | {head: kept[head][:, :20]}, folder / "model.safetensors")
+    sizes = {"hidden_size": 640, "num_hidden_layers": 1, "num_attention_heads": 20}
+    (folder / "config.json").write_text(json.dumps(sizes))
+    return folder
+
+
+def test_outputs_are_those_of_transformers():
+    model = LanguageModel(LanguageConfig())
+    ((_, (hidden, attention)),) = model.embed([UBIQUITIN], model.contact_weight[..., None])
+    assert_allclose(hidden[[0, 40, 75]][..., [0, 333]], HIDDEN, atol=5e-4)
+    contacts = jax.nn.sigmoid(attention[..., 0] + model.contact_bias)
+    assert_allclose([contacts[pair] for pair in CONTACTS], list(CONTACTS.values()), atol=1e-4)
+
+
+def test_a_batch_gives_what_each_sequence_gives_alone(one_layer_folder):
+    model = LanguageModel(ONE_LAYER, one_layer_folder)
+    sequences = [UBIQUITIN[: 30 - i] for i in range(17)]
+    together = dict(model.embed(sequences, model.contact_weight[..., None]))
+    ((_, alone),) = model.embed([sequences[9]], model.contact_weight[..., None])
+    for a, b in zip(together[9], alone, strict=True):
+        assert_allclose(a, b, atol=1e-4)
+
+
+def test_past_the_window_each_residue_comes_from_windows_that_hold_it(one_layer_folder):
+    model = LanguageModel(ONE_LAYER, one_layer_folder)
+    long = (UBIQUITIN * 16)[:1200]
+    found = dict(
+        model.embed([long[:WINDOW], long, long[-WINDOW:]], model.contact_weight[..., None])
+    )
+    first, whole, last = (found[i] for i in range(3))
+    assert_allclose(whole.hidden[:178], first.hidden[:178], atol=1e-4)
+    assert_allclose(whole.hidden[-178:], last.hidden[-178:], atol=1e-4)
+    assert_allclose(whole.attention[:178, :WINDOW], first.attention[:178], atol=1e-4)
+    assert not whole.attention[:178, WINDOW:].any()
+
+
+@pytest.mark.parametrize("length", [1, WINDOW, WINDOW + 1, 1533, 1534, 4000])
+def test_windows_cover_the_sequence_and_overlap_by_half(length):
+    starts = window_starts(length)
+    assert (starts[0], starts[-1]) == (0, max(0, length - WINDOW))
+    assert (np.diff(starts) <= WINDOW // 2).all()
+
+
+def test_with_no_network_and_no_cache_it_says_what_to_download(monkeypatch, tmp_path):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(InputError, match=r"safetensors from .*esm2_t30.*--language-model"):
+        LanguageModel(LanguageConfig())
+
+
+def test_a_wrong_folder_is_refused(one_layer_folder, tmp_path):
+    with pytest.raises(InputError, match=r"needs config\.json"):
+        LanguageModel(LanguageConfig(), tmp_path)
+    with pytest.raises(InputError, match="not this model"):
+        LanguageModel(LanguageConfig(), one_layer_folder)

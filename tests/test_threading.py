@@ -1,0 +1,136 @@
+"""The public functions and commands, with the shipped weights on real proteins."""
+
+import csv
+import json
+import runpy
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jaxthread
+from eval.accuracy import recall_precision_f1
+from eval.peers import needleman_wunsch
+from jaxthread import cli
+from jaxthread.io.structure import read_template
+from jaxthread.modelling.tm_score import tm_score
+from train.references import tm_align
+
+
+@pytest.fixture
+def command(run_command):
+    return lambda *arguments: run_command(cli.app, *arguments)
+
+
+def test_the_example(command, examples, dehydrogenases, tmp_path):
+    templates = shutil.copytree(examples / "templates", tmp_path / "templates")
+    (templates / "broken.cif").write_text("not a structure")
+    for _ in range(2):  # the second run must not take the first's model for a template
+        code, output, messages = command(
+            "thread", examples / "query.fasta", templates, "-o", templates / "out"
+        )
+    assert (code, output) == (0, "")
+    assert "broken.cif" in messages
+
+    results = templates / "out/1HYH"
+    with (results / "hits.tsv").open() as file:
+        best, *others = csv.DictReader(file, dialect="excel-tab")
+    assert (best["query"], best["template"], len(others)) == ("1HYH", "5MDH", 4)
+    assert float(best["probability"]) > 0.9
+    assert all(float(hit["probability"]) < 0.1 for hit in others)
+    assert (results / "alignments.fasta").read_text().count(">") == 10
+
+    native, model = dehydrogenases[0], read_template(results / "model.pdb")
+    assert model.sequence == native.sequence
+    assert tm_score(model.alpha_carbons, native.alpha_carbons, len(native)) > 0.75
+
+
+def test_a_remote_homolog_aligns_better_than_by_sequence(dehydrogenases):
+    query, template = dehydrogenases
+    reference = tm_align(query, template)
+    alignment = jaxthread.align(query.sequence, template)
+    ours, theirs = (
+        recall_precision_f1(pairs, reference.matches())[0]
+        for pairs in (alignment.pairs, needleman_wunsch(query.sequence, template.sequence))
+    )
+    assert ours > max(0.8, theirs + 0.1)
+    assert alignment.expected_tm == pytest.approx(reference.tm_query, abs=0.12)
+    assert (np.diff(alignment.pairs, axis=0) > 0).all()
+
+
+def test_a_protein_aligns_to_its_own_structure_exactly(capsid, dehydrogenases):
+    proteins = (capsid, *dehydrogenases)
+    for alignment in jaxthread.align_many((p.sequence, p) for p in proteins):
+        assert alignment.pairs.tolist() == [[i, i] for i in range(len(alignment.query))]
+
+
+def test_align_many_is_align_in_order(capsid, examples):
+    other = examples / "templates/1A7G.cif.gz"
+    pairs = [(capsid.sequence[i:], template) for i in (0, 9, 3) for template in (capsid, other)]
+    for pair, batched in zip(pairs, jaxthread.align_many(pairs), strict=True):
+        alone = jaxthread.align(*pair)
+        assert_array_equal(batched.pairs, alone.pairs)
+        assert_allclose(batched.confidence, alone.confidence, atol=1e-3)
+    assert jaxthread.align_many([]) == []
+
+
+def test_a_single_residue_still_gives_a_result(capsid):
+    alignment = jaxthread.align("W", capsid)
+    assert len(alignment.pairs) == 1
+    assert alignment.probability < 0.5
+
+
+def test_search_agrees_with_its_command(command, capsid, examples):
+    hits = jaxthread.search(capsid.sequence, examples / "templates", top=2)
+    _, output, _ = command("search", capsid.sequence, examples / "templates", "--top", 2)
+    assert [line.split("\t")[1] for line in output.splitlines()[1:]] == [hit.name for hit in hits]
+    assert hits[0].name == "1A8O"
+
+
+def test_one_bad_query_loses_no_other(command, capsid, data, tmp_path):
+    (tmp_path / "q.fa").write_text(f">bad\nMK?T\n>good\n{capsid.sequence}\n")
+    code, output, messages = command(
+        "align", tmp_path / "q.fa", data / "1A8O.cif.gz", "--format", "json"
+    )
+    assert code == 1
+    assert "q.fa: bad has '?'" in messages
+    assert json.loads(output)["query"] == "good"
+
+
+def test_an_input_is_never_overwritten(command, examples, tmp_path):
+    query = shutil.copy(examples / "query.fasta", tmp_path)
+    code, *_ = command("align", query, examples / "templates/1A8O.pdb.gz", "-o", query)
+    assert "would be overwritten" in code
+
+
+def test_bad_input_is_one_line_and_loads_no_jax(examples):
+    arguments = [
+        "-X",
+        "importtime",
+        "-m",
+        "jaxthread",
+        "align",
+        examples / "query.fasta",
+        "nope.pdb",
+    ]
+    run = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    lines = run.stderr.splitlines()
+    assert run.returncode == 1
+    assert [line for line in lines if not line.startswith("import time")] == [
+        "jaxthread: nope.pdb: No such file or directory"
+    ]
+    assert not any(line.endswith(" jax") for line in lines)
+
+
+def test_the_substitution_matrix_example(examples):
+    result = runpy.run_path(str(examples / "learn_substitution_matrix.py"))
+    assert result["correlation"] > 0.85
+    assert result["params"]["opening"] == pytest.approx(-3, abs=0.3)
+
+
+def test_the_sequence_design_example(examples):
+    first, *_, last = runpy.run_path(str(examples / "design_sequence.py"))["losses"]
+    assert last < first - 0.2
