@@ -18,7 +18,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Float
 
-from jaxthread.crf.execution import all_at_once, pair_by_pair
+from jaxthread.crf.execution import all_at_once, few_at_a_time
 from jaxthread.crf.lattice import Lattice, Strips
 from jaxthread.crf.posterior import NEEDED_STATES, posterior
 
@@ -115,7 +115,9 @@ def batch(
 partition_p.def_impl(partial(evaluate, all_at_once))  # reached only under `jax.disable_jit`
 partition_p.def_abstract_eval(result_types)
 mlir.register_lowering(partition_p, mlir.lower_fun(partial(evaluate, all_at_once)))
-mlir.register_lowering(partition_p, mlir.lower_fun(partial(evaluate, pair_by_pair)), platform="cpu")
+mlir.register_lowering(
+    partition_p, mlir.lower_fun(partial(evaluate, few_at_a_time)), platform="cpu"
+)
 ad.primitive_jvps[partition_p] = jvp
 ad.primitive_transposes[partition_p] = transpose
 batching.primitive_batchers[partition_p] = batch

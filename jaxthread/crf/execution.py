@@ -5,19 +5,25 @@ from functools import partial
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import jaxlib.version
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
+from jaxtyping import Array
 
 from jaxthread.crf.lattice import Lattice, Strips
 
 T = TypeVar("T")
 
 VECTOR = 8
-WIDEST_STRIP = 256
-# The fixed costs of a diagonal and of a strip on a CPU, in units of the time for one slot.
-DIAGONAL_COST = 24
-STRIP_COST = 3000
+WIDEST = 320
+"""The most slots, over all lanes, whose working arrays fit a CPU's first-level cache."""
+CELLS_AT_ONCE = 1_500_000
+"""Past this, the allocator maps fresh scratch memory on each call, and page faults dominate."""
+# In units of the time for one slot: a slot left over from whole vectors, a diagonal and a strip.
+SCALAR_COST = 3
+DIAGONAL_COST = 32
+STRIP_COST = 1500
 
 # Other releases get the ordinary, slower loop until the tests have passed on them with the hint.
 KERNEL_HINT_TESTED = jaxlib.version.__version_info__[:2] == (0, 10)
@@ -39,34 +45,59 @@ def as_one_kernel(scan: Callable[[], T]) -> T:
     return result
 
 
-def cpu_layout(rows: int, columns: int) -> Strips:
-    widths = range(VECTOR, WIDEST_STRIP + 1, VECTOR)
-    return min(
-        (Strips(rows, columns, slots, one_kernel=KERNEL_HINT_TESTED) for slots in widths),
-        key=lambda s: s.count * (s.diagonals * (s.slots + DIAGONAL_COST) + STRIP_COST),
+def cpu_layout(pairs: int, rows: int, columns: int) -> tuple[int, Strips]:
+    """How many pairs to take side by side, and how to cut them, for the least estimated time."""
+
+    def cost(choice: tuple[int, Strips]) -> int:
+        lanes, layout = choice
+        width = lanes * layout.slots
+        remainders = (width - lanes) % VECTOR + width % VECTOR + lanes % VECTOR
+        strip = layout.diagonals * (width + DIAGONAL_COST + SCALAR_COST * remainders) + STRIP_COST
+        return -(-pairs // lanes) * layout.count * strip
+
+    most_lanes = max(1, min(pairs, WIDEST // 4, CELLS_AT_ONCE // (rows * columns)))
+    choices = (
+        (lanes, Strips(rows, columns, slots, KERNEL_HINT_TESTED))
+        for lanes in range(1, most_lanes + 1)
+        for slots in range(2, WIDEST // lanes + 1)
     )
+    return min(choices, key=cost)
 
 
-def pair_by_pair(function: Callable[..., T], lattices: Lattice, *others: Any) -> T:
-    """For a CPU: a strip's arrays stay in cache, and one pair's scratch memory serves the next."""
-    layout = cpu_layout(*lattices.matches.shape[1:])
-    result: T = lax.map(lambda pair: function(layout, *pair), (lattices, *others))
-    return result
+def in_lanes(function: Callable[..., T], layout: Strips, *batched: Any) -> T:
+    results = function(layout, *jax.tree.map(lambda a: jnp.moveaxis(a, 0, -1), batched))
+    moved: T = jax.tree.map(lambda a: jnp.moveaxis(a, -1, 0), results)
+    return moved
+
+
+def few_at_a_time(function: Callable[..., T], lattices: Lattice, *others: Any) -> T:
+    """For a CPU: a strip's arrays stay in cache, and one group's scratch memory serves the next."""
+    pairs = len(lattices.matches)
+    lanes, layout = cpu_layout(*lattices.matches.shape)
+
+    def grouped(array: Array) -> Array:
+        filled = jnp.concatenate([array, array[: -pairs % lanes]])
+        return filled.reshape(-1, lanes, *array.shape[1:])
+
+    groups = jax.tree.map(grouped, (lattices, *others))
+    results = lax.map(lambda group: in_lanes(function, layout, *group), groups)
+    flat: T = jax.tree.map(lambda a: lax.collapse(a, 0, 2)[:pairs], results)
+    return flat
 
 
 def all_at_once(function: Callable[..., T], lattices: Lattice, *others: Any) -> T:
     """For an accelerator: the fewest, widest steps."""
     _, rows, columns = lattices.matches.shape
-    layout = Strips(rows, columns, min(rows, columns), one_kernel=False)
-    return jax.vmap(partial(function, layout))(lattices, *others)
+    layout = Strips(rows, columns, max(2, min(rows, columns)), one_kernel=False)
+    return in_lanes(function, layout, lattices, *others)
 
 
 def over_batch(function: Callable[..., T], lattices: Lattice, *others: Any) -> T:
-    """Map `function(layout, lattice, *others)` over the first axis, as suits the device."""
+    """Apply `function(layout, lattice, *others)`, which works on lanes, along the first axis."""
     result: T = lax.platform_dependent(
         lattices,
         *others,
-        cpu=partial(pair_by_pair, function),
+        cpu=partial(few_at_a_time, function),
         default=partial(all_at_once, function),
     )
     return result

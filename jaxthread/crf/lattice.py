@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float, Shaped
 
 M, X, Y = STATES = range(3)
@@ -19,13 +20,22 @@ ALLOWED = tuple((a, b) for a in STATES for b in STATES if (a, b) != (Y, X))
 
 
 class Lattice(NamedTuple):
-    """Scores, with minus infinity for what cannot happen. None stands for no cost or no limit."""
+    """Scores, with minus infinity for what cannot happen. None stands for no cost or no limit.
+
+    A batch has one more axis in front. The recursion takes several pairs side by side, in "lanes"
+    along one more axis at the end.
+    """
 
     matches: Float[Array, "query template"]
     gaps: Float[Array, "query template 2"] | None
     transitions: Float[Array, "3 3"] | Float[Array, "query template 3 3"]
     can_start: Bool[Array, "query template"] | None
     can_end: Bool[Array, "query template"] | None
+
+    @property
+    def varying(self) -> bool:
+        """Whether the transitions differ from cell to cell."""
+        return self.transitions.ndim > 3
 
 
 class Cells(NamedTuple):
@@ -37,8 +47,8 @@ class Cells(NamedTuple):
     can_end: Array | None
 
 
-def take(array: Array, flat_index: Array) -> Array:
-    return array.ravel().at[flat_index].get(mode="clip", wrap_negative_indices=False)
+def take(array: Shaped[Array, "a b lane"], flat_index: Array) -> Shaped[Array, "... lane"]:
+    return lax.collapse(array, 0, 2).at[flat_index].get(mode="clip", wrap_negative_indices=False)
 
 
 @dataclass(frozen=True)
@@ -73,30 +83,34 @@ class Strips:
         return -(-min(self.rows, self.columns) // self.slots)
 
     def skew(self, lattice: Lattice, strip: Array, transitions_lag: int) -> Cells:
-        """One strip's cells as [diagonal, slot]. Places off the lattice cannot be matched."""
+        """One strip's cells as [diagonal, slot, lane]. Places off the lattice cannot be matched."""
         diagonal, slot = jnp.ogrid[: self.diagonals, : self.slots]
 
         def read(array: Array, *index: int, fill: float = 0, lag: int = 0) -> Array:
             row, column = self.cell(strip, diagonal - lag, slot)
             inside = (row >= 0) & (row < self.rows) & (column >= 0) & (column < self.columns)
-            cells = take(array[(..., *index)], row * self.columns + column)
-            return jnp.where(inside, cells, jnp.asarray(fill, array.dtype))
+            cells = take(array[:, :, *index], row * self.columns + column)
+            return jnp.where(inside[..., None], cells, jnp.asarray(fill, array.dtype))
 
         gaps, table = lattice.gaps, lattice.transitions
         emissions = {M: read(lattice.matches, fill=-jnp.inf)}
         return Cells(
             emissions if gaps is None else emissions | {X: read(gaps, 0), Y: read(gaps, 1)},
-            {pair: read(table, *pair, lag=transitions_lag) for pair in ALLOWED if table.ndim > 2},
+            {pair: read(table, *pair, lag=transitions_lag) for pair in ALLOWED if lattice.varying},
             *jax.tree.map(read, (lattice.can_start, lattice.can_end)),
         )
 
-    def unskew(self, diagonals: Shaped[Array, "diagonal slot"]) -> Shaped[Array, "slot length"]:
+    def unskew(
+        self, diagonals: Shaped[Array, "diagonal slot lane"]
+    ) -> Shaped[Array, "slot length lane"]:
         slot, along = jnp.ogrid[: self.slots, : self.length]
         return take(diagonals, (along + slot) * self.slots + slot)
 
-    def join(self, strips: Shaped[Array, "strip slot length"]) -> Shaped[Array, "query template"]:
-        cells = strips.reshape(-1, self.length)[: min(self.rows, self.columns)]
-        return cells.T if self.by_template else cells
+    def join(
+        self, strips: Shaped[Array, "strip slot length lane"]
+    ) -> Shaped[Array, "query template lane"]:
+        cells = lax.collapse(strips, 0, 2)[: min(self.rows, self.columns)]
+        return cells.swapaxes(0, 1) if self.by_template else cells
 
     def index(self, row: Array, column: Array) -> tuple[Array, Array, Array]:
         """A cell's strip, diagonal and slot."""

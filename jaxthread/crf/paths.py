@@ -1,5 +1,6 @@
 """Single paths through one pair's lattice: tracing one back, and scoring a given one."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -7,8 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxthread.crf.lattice import MOVES, Cells, Lattice, M, Strips, X, Y
-from jaxthread.crf.recursion import sweep
+from jaxthread.crf.lattice import MOVES, Lattice, M, Strips, X, Y
+from jaxthread.crf.recursion import Diagonal, sweep, sweep_forward
 from jaxthread.crf.semirings import Best, Sum, Weight, masked
 
 HEAD = 3
@@ -16,18 +17,35 @@ HEAD = 3
 
 def transitions_from(lattice: Lattice, row: Array, column: Array) -> Float[Array, "... 3 3"]:
     table = lattice.transitions
-    return jnp.broadcast_to(table, (*row.shape, 3, 3)) if table.ndim == 2 else table[row, column]
+    return table[row, column] if lattice.varying else jnp.broadcast_to(table, (*row.shape, 3, 3))
 
 
 def trace(
-    layout: Strips, lattice: Lattice, key: PRNGKeyArray | None = None
-) -> Int[Array, " query"]:
-    """The template residue matched to each query residue, or -1: on the best path, or one drawn.
+    layout: Strips, lattice: Lattice, keys: PRNGKeyArray | None = None
+) -> Int[Array, "query lane"]:
+    """The template residue matched to each query residue, or -1: on the best path, or one drawn."""
+    semiring: type[Weight] = Best if keys is None else Sum
 
-    Each step back picks a predecessor by its forward weight. Gumbel noise turns that maximum into
-    an exact draw.
-    """
-    semiring: type[Weight] = Best if key is None else Sum
+    def visit(diagonal: Diagonal, _: None) -> tuple[list[Weight], None]:
+        ending = [] if diagonal.can_end is None else [masked(diagonal.at[M], diagonal.can_end)]
+        return diagonal.at + ending, None
+
+    stored, _ = sweep(semiring, layout, lattice, visit, None)
+    forward, ending = stored[:3], stored[M if lattice.can_end is None else -1]
+    by_lane = jax.vmap(partial(trace_back, layout), -1, -1)
+    return by_lane(lattice, forward, ending, ending.total(2), keys)
+
+
+def trace_back(
+    layout: Strips,
+    lattice: Lattice,
+    forward: list[Weight],
+    ending: Weight,
+    by_diagonal: Weight,
+    key: PRNGKeyArray | None,
+) -> Int[Array, " query"]:
+    """Each step picks a predecessor by its forward weight; with Gumbel noise, an exact draw."""
+    semiring = type(ending)
     dtype = lattice.matches.dtype
     shapes = [
         (layout.count * layout.diagonals,),
@@ -46,12 +64,8 @@ def trace(
     def select(weights: Any, *index: Array) -> Any:
         return jax.tree.map(lambda a: a[index], weights)
 
-    def summarise(cells: Cells, at: list[Weight]) -> tuple[list[Weight], Array | None, Weight]:
-        return at, cells.can_end, masked(at[M], cells.can_end).total(-1)
-
-    forward, can_end, endings = sweep(semiring, layout, lattice, lambda _, at, *__: at, summarise)
-    last = jnp.divmod(pick(endings, noise[0]), layout.diagonals)
-    slot = pick(masked(*select((forward[M], can_end), *last)), noise[1])
+    last = jnp.divmod(pick(by_diagonal, noise[0]), layout.diagonals)
+    slot = pick(select(ending, *last), noise[1])
 
     def back(place: tuple[Array, Array, Array], noise: Array | None) -> tuple[Any, Any]:
         row, column, state = place
@@ -69,20 +83,16 @@ def trace(
         choice = jnp.where(state == HEAD, HEAD, pick(weights, noise))
         return (*before, choice), (jnp.where(state == M, row, layout.rows), column)
 
-    first_state = jnp.where(endings.total().is_zero(), HEAD, M).astype(jnp.int32)
+    first_state = jnp.where(by_diagonal.is_zero().all(), HEAD, M).astype(jnp.int32)
     start = (*layout.cell(*last, slot), first_state)
     _, (rows, columns) = lax.scan(back, start, noise[2], length=layout.rows + layout.columns)
     return jnp.full(layout.rows, -1, jnp.int32).at[rows].set(columns, mode="drop")
 
 
-def largest_score(layout: Strips, lattice: Lattice) -> Float[Array, ""]:
+def largest_score(layout: Strips, lattice: Lattice) -> Float[Array, " lane"]:
     """The size of the best whole path's score, or of the best partial one's if that is larger."""
-
-    def summarise(cells: Cells, at: Best) -> tuple[Array, Array]:
-        return at.total().score, masked(at, cells.can_end).total().score
-
-    partial, whole = sweep(Best, layout, lattice, lambda _, at, *__: at[M], summarise)
-    return jnp.nan_to_num(jnp.maximum(partial.max(), -whole.max()), posinf=0)
+    _, whole, begun = sweep_forward(Best, layout, lattice, set())
+    return jnp.nan_to_num(jnp.maximum(begun.score, -whole.score), posinf=0)
 
 
 def path_score(lattice: Lattice, matched: Bool[Array, "query template"]) -> Float[Array, ""]:

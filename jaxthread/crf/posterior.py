@@ -1,12 +1,12 @@
-"""The log partition function and its gradient for one pair, by a forward and a backward sweep."""
+"""The log partition function and its gradient, by a forward and a backward sweep."""
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxthread.crf.lattice import ALLOWED, STATES, Cells, Lattice, M, Strips, X, Y
-from jaxthread.crf.recursion import sweep
-from jaxthread.crf.semirings import LARGEST_EXPONENT, Sum, masked
+from jaxthread.crf.lattice import ALLOWED, STATES, Lattice, M, Strips, X, Y
+from jaxthread.crf.recursion import Diagonal, sweep, sweep_forward
+from jaxthread.crf.semirings import LARGEST_EXPONENT, Sum
 
 NEEDED_STATES = {"matches": (M,), "gaps": (X, Y), "transitions": tuple(STATES)}
 
@@ -16,47 +16,35 @@ Usage = dict[str, list[Array]]
 def posterior(layout: Strips, lattice: Lattice, wanted: tuple[str, ...]) -> list[Array]:
     """log Z, then its gradient for each `wanted` field: how often, on average, a score is used."""
     states = {state for name in wanted for state in NEEDED_STATES[name]}
-    table = lattice.transitions
-
-    def summarise(cells: Cells, at: dict[int, Sum]) -> tuple[dict[int, Sum], Sum, Array]:
-        ending = masked(at[M], cells.can_end).total()
-        return {state: at[state] for state in states}, ending, at[M].exponent.max()
-
-    forward, endings, largest = sweep(
-        Sum, layout, lattice, lambda _, at, *__: {s: at[s] for s in states | {M}}, summarise
-    )
-    total = endings.total()
-    overflow = jnp.where(largest.max() > LARGEST_EXPONENT, jnp.nan, 0)
+    forward, total, begun = sweep_forward(Sum, layout, lattice, states)
+    overflow = jnp.where(begun.exponent > LARGEST_EXPONENT, jnp.nan, 0)
     total = total._replace(mantissa=total.mantissa + overflow)
     if not wanted:
         return [total.log()]
+    whole = jax.tree.map(lambda a: jnp.tile(a, layout.slots), total)
 
-    def usage(cells: Cells, after: list[Sum], onward: list[Sum], before: dict[int, Sum]) -> Usage:
-        def visits(state: int) -> Array:
-            return before[state].times(after[state]).share_of(total)
-
-        def switches(source: int, target: int) -> Array:
-            score = (table if table.ndim == 2 else cells.transitions)[source, target]
-            return before[source].times(Sum.of(score)).times(onward[target]).share_of(total)
-
-        return {
-            name: [switches(*pair) for pair in ALLOWED]
-            if name == "transitions"
-            else [visits(state) for state in NEEDED_STATES[name]]
-            for name in wanted
-        }
-
-    def by_cell(name: str) -> bool:
-        return name != "transitions" or table.ndim > 2
-
-    def finish(_: Cells, used: Usage) -> Usage:
-        return {n: jax.tree.map(layout.unskew if by_cell(n) else jnp.sum, used[n]) for n in used}
-
-    def assemble(name: str, strips: list[Array]) -> Array:
-        parts = jax.tree.map(layout.join if by_cell(name) else jnp.sum, strips)
+    def usage(name: str, diagonal: Diagonal) -> list[Array]:
+        before = diagonal.alongside
         if name == "transitions":
-            parts.insert(3 * Y + X, jnp.zeros_like(parts[0]))
-        return jnp.stack(parts, -1).reshape(getattr(lattice, name).shape)
+            steps = diagonal.transitions
+            paths = [before[a].times(steps[a, b]).times(diagonal.onward[b]) for a, b in ALLOWED]
+        else:
+            paths = [before[state].times(diagonal.at[state]) for state in NEEDED_STATES[name]]
+        return [weight.share_of(whole) for weight in paths]
 
-    used = sweep(Sum, layout, lattice, usage, finish, forward, backward=True)
-    return [total.log(), *(assemble(name, used[name]) for name in wanted)]
+    def visit(diagonal: Diagonal, sums: Usage) -> tuple[Usage, Usage]:
+        by_cell = {name: usage(name, diagonal) for name in wanted if name not in sums}
+        return by_cell, jax.tree.map(jnp.add, sums, {name: usage(name, diagonal) for name in sums})
+
+    is_summed = "transitions" in wanted and not lattice.varying
+    zeros = (
+        {"transitions": [jnp.zeros((), total.mantissa.dtype)] * len(ALLOWED)} if is_summed else {}
+    )
+    by_cell, sums = sweep(Sum, layout, lattice, visit, zeros, layout.unskew, forward, backward=True)
+    used = jax.tree.map(layout.join, by_cell) | jax.tree.map(lambda a: a.sum((0, 1)), sums)
+    if "transitions" in used:
+        used["transitions"].insert(3 * Y + X, jnp.zeros_like(used["transitions"][0]))
+    return [
+        total.log(),
+        *(jnp.stack(used[n], -2).reshape(getattr(lattice, n).shape) for n in wanted),
+    ]

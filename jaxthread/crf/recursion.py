@@ -1,7 +1,7 @@
-"""The recursion over anti-diagonals, for one pair, in either direction and any semiring."""
+"""The recursion over anti-diagonals, in either direction and any semiring."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,38 +12,66 @@ from jaxthread.crf.execution import as_one_kernel
 from jaxthread.crf.lattice import ALLOWED, MOVES, STATES, Cells, Lattice, M, Strips, X
 from jaxthread.crf.semirings import W, masked
 
-Kept = TypeVar("Kept")
-Result = TypeVar("Result")
+Tally = TypeVar("Tally")
+
+
+class Diagonal(NamedTuple):
+    """What a sweep knows of one anti-diagonal, each array flat over slots and lanes."""
+
+    at: list[Any]
+    """By state, the weight of the paths up to it and its emission, or backward, on from it."""
+    onward: list[Any]
+    """Backward: by state, the weight of the paths that leave the cell by a move into it."""
+    transitions: dict[tuple[int, int], Any]
+    can_end: Array | None
+    alongside: Any
+
+
+def filled(semiring: type[W], lattice: Lattice, score: float, *shape: int) -> W:
+    return semiring.of(jnp.full_like(lattice.matches, score, shape=shape))
 
 
 def sweep(
     semiring: type[W],
     layout: Strips,
     lattice: Lattice,
-    keep: Callable[[Cells, list[W], list[W], Any], Kept],
-    finish: Callable[[Cells, Kept], Result],
+    visit: Callable[[Diagonal, Tally], tuple[Any, Tally]],
+    tally: Tally,
+    finish: Callable[[Array], Array] = lambda stored: stored,
     alongside: Any = None,
     backward: bool = False,
-) -> Result:
+) -> tuple[Any, Tally]:
     """Weigh all paths from a start to each state, or with `backward` from each state to an end.
 
-    On each diagonal, `keep(cells, at, previous, alongside[strip, diagonal])` says what to store; it
-    must be elementwise. `at[state]` includes the state's own emission only going forward. Going
-    backward, `previous[state]` weighs the paths that leave the cell by a move into that state.
-    `finish(cells, kept)` then sees a whole strip, and its results are stacked.
+    `visit` gives, elementwise, the arrays to store for a diagonal and the next running tally, which
+    starts from the scalars in `tally` on each strip. The results are `finish` of each strip's
+    stored [diagonal, slot, lane], and its tally as [slot, lane], both stacked by strip.
     """
-    one, zero = (semiring.of(jnp.full((), s, lattice.matches.dtype)) for s in (0, -jnp.inf))
-    table = lattice.transitions
-    fixed = {pair: semiring.of(table[pair]) for pair in ALLOWED if table.ndim == 2}
+    lanes = lattice.matches.shape[-1]
+    width = layout.slots * lanes
+    one = semiring.of(jnp.zeros((), lattice.matches.dtype))
+    constant = () if lattice.varying else ALLOWED
+    fixed = {p: semiring.of(jnp.tile(lattice.transitions[p], layout.slots)) for p in constant}
     crossing = [state for state in STATES if MOVES[state][layout.by_template]]
-    direction, edge = (-1, 0) if backward else (1, -1)
 
-    def nothing(size: int) -> W:
-        return semiring.of(jnp.full_like(lattice.matches, -jnp.inf, shape=(size,)))
+    def shift(values: Array, incoming: Array, by: int) -> tuple[Array, Array]:
+        """Move along the first axis, in the sweep's direction. Also returns what falls off."""
+        first, last = jnp.split(values, [by if backward else len(values) - by])
+        parts = ((last, 0), (incoming, len(last))) if backward else ((first, by), (incoming, 0))
+        # Two updates vectorise on a CPU, where a concatenation fused with its inputs does not.
+        moved = jnp.zeros_like(values)
+        for part, offset in parts:
+            moved = lax.dynamic_update_slice_in_dim(moved, part, offset, 0)
+        return moved, first if backward else last
 
-    def shift(weight: W, fill: W, by: int) -> W:
-        shifted: W = jax.tree.map(lambda a, b: lax.pad(a, b, [(by, -by, 0)]), weight, fill)
-        return shifted
+    def move(leaving: list[W], inflow: dict[int, W]) -> tuple[list[W], dict[int, W]]:
+        moved, outflow = list(leaving), {}
+        for state in crossing:
+            shifted = jax.tree.map(lambda a, b: shift(a, b, lanes), leaving[state], inflow[state])
+            moved[state], outflow[state] = jax.tree.transpose(
+                jax.tree.structure(one), None, shifted
+            )
+        return moved, outflow
 
     def emit(weights: list[W], cells: Cells) -> list[W]:
         return [
@@ -51,45 +79,69 @@ def sweep(
             for s, weight in enumerate(weights)
         ]
 
-    def switch(weights: list[W], cells: Cells, *into_match: W) -> list[W]:
+    def switch(weights: list[W], table: dict[tuple[int, int], W], *into_match: W) -> list[W]:
         terms = [list(into_match), [], []]
-        for pair in ALLOWED:
-            source, target = pair[::direction]
-            weight = fixed[pair] if fixed else semiring.of(cells.transitions[pair])
+        for pair, weight in table.items():
+            source, target = pair[::-1] if backward else pair
             terms[target].append(weights[source].times(weight))
         return [first.plus(*rest) for first, *rest in terms]
 
-    def move(leaving: list[W], inflow: dict[int, W]) -> tuple[list[W], dict[int, W]]:
-        moved = [
-            shift(w, inflow[s], direction) if s in inflow else w for s, w in enumerate(leaving)
-        ]
-        return moved, jax.tree.map(lambda a: a[edge], {s: leaving[s] for s in crossing})
-
-    def step(carry: tuple[list[W], W], inputs: tuple[Cells, dict[int, W], Any]) -> tuple[Any, Any]:
+    def step(carry: tuple[list[W], W, Tally], inputs: tuple[Cells, Any, Any]) -> tuple[Any, Any]:
         # A match crosses two diagonals, so its weight waits in the carry for one step. The rest of
         # the carry is what most terms read, so that XLA computes it once and not in each of them.
-        (previous, waiting), (cells, inflow, extra) = carry, inputs
+        (previous, waiting, tally), (cells, inflow, extra) = carry, inputs
+        table = fixed | {pair: semiring.of(score) for pair, score in cells.transitions.items()}
         if backward:
-            at = switch(previous, cells, masked(one, cells.can_end))
+            at = switch(previous, table, masked(one, cells.can_end))
             moved, outflow = move(emit(at, cells), inflow)
             following = [waiting, *moved[X:]]
         else:
-            moved, outflow = move(switch(previous, cells), inflow)
+            moved, outflow = move(switch(previous, table), inflow)
             following = at = emit([waiting.plus(masked(one, cells.can_start)), *moved[X:]], cells)
-        return (following, moved[M]), (keep(cells, at, previous, extra), outflow)
+        stored, tally = visit(Diagonal(at, previous, table, cells.can_end, extra), tally)
+        return (following, moved[M], tally), (stored, outflow)
 
-    def strip(inflow: dict[int, W], inputs: tuple[Array, Any]) -> tuple[dict[int, W], Result]:
-        index, extra = inputs
-        cells = layout.skew(lattice, index, transitions_lag=0 if backward else 1)
-        read = cells._replace(can_start=None) if backward else cells._replace(can_end=None)
-        start = nothing(layout.slots)
+    def hand_on(outflow: Array, nothing: Array) -> Array:
+        """The next strip comes to the same place along the lattice `slots` steps sooner."""
+        gap = nothing[: layout.slots]
+        return jnp.concatenate(
+            [gap, outflow[: -len(gap)]] if backward else [outflow[len(gap) :], gap]
+        )
+
+    def strip(inflow: dict[int, W], inputs: tuple[Array, Any]) -> tuple[dict[int, W], Any]:
+        cells = layout.skew(lattice, inputs[0], transitions_lag=0 if backward else 1)
+        cells = cells._replace(can_start=None) if backward else cells
+        cells, extra = jax.tree.map(lambda a: lax.collapse(a, 1), (cells, inputs[1]))
+        nothing = filled(semiring, lattice, -jnp.inf, width)
+        running = jax.tree.map(lambda a: jnp.zeros_like(lattice.matches, a.dtype, width) + a, tally)
 
         def scan() -> Any:
-            return lax.scan(step, ([start] * 3, start), (read, inflow, extra), reverse=backward)[1]
+            carry = [nothing] * 3, nothing, running
+            carry, outputs = lax.scan(step, carry, (cells, inflow, extra), reverse=backward)
+            return *outputs, carry[-1]
 
-        kept, outflow = as_one_kernel(scan) if layout.one_kernel else scan()
-        handed_on = {s: shift(outflow[s], zero, -direction * layout.slots) for s in crossing}
-        return handed_on, finish(cells, kept)
+        stored, outflow, counted = as_one_kernel(scan) if layout.one_kernel else scan()
+        stored, counted = jax.tree.map(
+            lambda a: a.reshape(*a.shape[:-1], layout.slots, lanes), (stored, counted)
+        )
+        return jax.tree.map(hand_on, outflow, empty), (jax.tree.map(finish, stored), counted)
 
-    empty = dict.fromkeys(crossing, nothing(layout.diagonals))
+    empty = dict.fromkeys(crossing, filled(semiring, lattice, -jnp.inf, layout.diagonals, lanes))
     return lax.scan(strip, empty, (jnp.arange(layout.count), alongside), reverse=backward)[1]
+
+
+def sweep_forward(
+    semiring: type[W], layout: Strips, lattice: Lattice, states: set[int]
+) -> tuple[dict[int, W], W, W]:
+    """These states' weights; then, for each lane, that of all whole paths and of all begun ones."""
+
+    def visit(diagonal: Diagonal, tally: list[W]) -> tuple[dict[int, W], list[W]]:
+        matched = diagonal.at[M]
+        terms = masked(matched, diagonal.can_end), matched
+        added = [total.plus(term) for total, term in zip(tally, terms, strict=False)]
+        return {state: diagonal.at[state] for state in states}, added
+
+    zeros = [filled(semiring, lattice, -jnp.inf)] * (1 if lattice.can_end is None else 2)
+    stored, tallies = sweep(semiring, layout, lattice, visit, zeros)
+    totals = [tally.total(0).total(0) for tally in tallies]
+    return stored, totals[0], totals[-1]

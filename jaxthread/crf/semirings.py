@@ -27,7 +27,7 @@ class Weight(Protocol):
 
     def plus(self, *others: Self) -> Self: ...
 
-    def total(self, axis: int | None = None) -> Self: ...
+    def total(self, axis: int) -> Self: ...
 
     def is_zero(self) -> Array: ...
 
@@ -61,7 +61,7 @@ class Best(NamedTuple):
     def plus(self, *others: "Best") -> "Best":
         return Best(reduce(lax.max, (other.score for other in others), self.score))
 
-    def total(self, axis: int | None = None) -> "Best":
+    def total(self, axis: int) -> "Best":
         return Best(self.score.max(axis))
 
     def is_zero(self) -> Array:
@@ -115,7 +115,7 @@ class Sum(NamedTuple):
         top = jnp.maximum(reduce(jnp.maximum, (t.magnitude() for t in terms)), ZERO_EXPONENT)
         return Sum(reduce(jnp.add, (term.in_units_of(top) for term in terms)), top)
 
-    def total(self, axis: int | None = None) -> "Sum":
+    def total(self, axis: int) -> "Sum":
         top = self.exponent.max(axis, keepdims=True)
         return Sum(self.in_units_of(top).sum(axis), top.squeeze(axis))
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,7 +8,7 @@ from Bio.Align import PairwiseAligner, substitution_matrices
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxthread import crf
-from jaxthread.crf.execution import KERNEL_HINT_TESTED, all_at_once
+from jaxthread.crf.execution import KERNEL_HINT_TESTED, all_at_once, cpu_layout, in_lanes
 from jaxthread.crf.lattice import Strips
 from jaxthread.crf.options import pose
 from jaxthread.crf.paths import trace
@@ -53,18 +55,25 @@ def test_strips_agree_with_the_accelerator_layout(shape):
         "cell_transitions": rng.normal(size=(*shape, 3, 3)),
         "ends": "semiglobal",
     }
-    lattices = pose(rng.normal(size=shape), options).lattices
+    lattices = pose(rng.normal(size=(3, *shape)), options).lattices
 
     def everything(layout, lattice):
         return *posterior(layout, lattice, ("matches", "gaps", "transitions")), trace(
             layout, lattice
         )
 
-    whole = jax.jit(all_at_once, static_argnums=0)(everything, lattices)
-    first = jax.tree.map(lambda a: a[0], lattices)
-    cut = jax.jit(everything, static_argnums=0)(Strips(*shape, 8, KERNEL_HINT_TESTED), first)
+    whole = jax.jit(partial(all_at_once, everything))(lattices)
+    cut = jax.jit(partial(in_lanes, everything, Strips(*shape, 7, KERNEL_HINT_TESTED)))(lattices)
     for a, b in zip(whole, cut, strict=True):
-        assert_allclose(a[0], b, atol=1e-5)
+        assert_allclose(a, b, atol=1e-5)
+
+
+def test_a_batch_that_does_not_divide_into_lanes():
+    scores = np.random.default_rng(0).normal(size=(163, 9, 12)).astype(np.float32)
+    assert len(scores) % cpu_layout(*scores.shape)[0]
+    assert_allclose(crf.marginals(scores), [log_space_marginals(s) for s in scores], atol=1e-5)
+    drawn = crf.sample(jax.random.key(0), scores)
+    assert np.isfinite(crf.alignment_score(scores, drawn)).all()
 
 
 @pytest.mark.parametrize("ends", ["local", "global"])
