@@ -30,9 +30,7 @@ def run(app: typer.Typer, name: str) -> None:
     except InputError as error:
         sys.exit(f"{name}: {error}")
     except OSError as error:
-        sys.exit(
-            f"{name}: {error.filename or 'output'}: {error.strerror or error}"
-        )
+        sys.exit(f"{name}: {error.filename or 'output'}: {error.strerror or error}")
 
 
 def keep_compiled_code() -> None:
