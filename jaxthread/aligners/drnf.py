@@ -23,6 +23,8 @@ from jaxthread.proteins import Protein, Template
 
 P = TypeVar("P", bound=Protein)
 
+TEMPERATURE = 1.3
+"""Training on expected accuracy leaves the marginals too sharp for the best decoding."""
 CUT = 0.01
 """MaxAcc leaves out pairs less probable than this."""
 CACHE_BYTES = 2**29
@@ -70,7 +72,11 @@ def decode(
 ) -> tuple[Array, Array, Array]:
     """Each query residue's partner and that pair's marginal (0 if it has none), and relatedness."""
     scored = model.bind(variables).score(query, template)
-    chosen = crf.max_accuracy_path(scored.marginals, CUT).matches * scored.marginals
+    scores, options = jax.tree.map(
+        lambda a: a / TEMPERATURE if a.dtype.kind == "f" else a, (scored.scores, scored.options)
+    )
+    marginals = crf.marginals(scores, **options)
+    chosen = crf.max_accuracy_path(marginals, CUT).matches * marginals
     return jnp.argmax(chosen, -1), chosen.max(-1), scored.relatedness
 
 
