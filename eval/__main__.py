@@ -49,7 +49,7 @@ def accuracy(
 def ranking(
     data: Data,
     split: Annotated[str, typer.Option(help="`val` or `test`.")] = "test",
-    queries: int = 200,
+    queries: int = 100,
     weights: Weights = SHIPPED,
     cache: Cache = CACHE,
 ) -> None:
@@ -70,7 +70,7 @@ def crf(
 
 
 @app.command()
-def speed(lengths: str = "150,400,1000") -> None:
+def speed(lengths: str = "150,1000") -> None:
     """Whole jobs through the command line and Python, cold and warm."""
     eval.speed.report([int(length) for length in lengths.split(",")])
 
