@@ -17,7 +17,7 @@ def report(benchmarks: Benchmarks, aligner: Aligner, name: str, queries: int) ->
     cases, rng = benchmarks.cases(name), np.random.default_rng(0)
     labels = {domain: row["sccs"] for domain, row in benchmarks.domains().items()}
     pool = list({case.template.name: case.template for case in cases}.values())
-    outcomes: dict[str, list[list[np.generic]]] = {}
+    outcomes: dict[str, list[np.ndarray]] = {}
     for case in cases[:queries]:
         own, true = labels[case.query.name], labels[case.template.name]
         others = [template for template in pool if fold(labels[template.name]) != fold(own)]
@@ -28,7 +28,9 @@ def report(benchmarks: Benchmarks, aligner: Aligner, name: str, queries: int) ->
         sure = np.array([hit.probability >= 0.9 for hit in hits])
         level = "same superfamily" if superfamily(own) == superfamily(true) else "same fold only"
         outcomes.setdefault(level, []).append(
-            [is_true[0], is_true[:5].any(), (sure & is_true).sum(), (sure & ~is_true).sum()]
+            np.array(
+                [is_true[0], is_true[:5].any(), (sure & is_true).sum(), (sure & ~is_true).sum()]
+            )
         )
     print_table(
         f"{name}: one related template among {DECOYS} of other folds",

@@ -52,14 +52,14 @@ def first_guess(trace: Trace, known: Bool[np.ndarray, " residue"]) -> Trace:
     """Loops and tails that lead away from the protein's centre."""
     trace, anchors, rng = trace.copy(), np.flatnonzero(known), np.random.default_rng(0)
     centre = trace[known].mean(0)
-    for i, k in pairwise(anchors):
+    for i, k in pairwise(anchors.tolist()):
         if k > i + 1:
             walk = wander(k - i, (trace[i] + trace[k]) / 2 - centre, rng)
             along = np.arange(1, k - i + 1)[:, None] / (k - i)
             # The arch keeps a short loop from collapsing onto the straight line between its ends.
             arch = walk[: min(len(walk), 8)][-1] * along * (1 - along)
             trace[i + 1 : k + 1] = trace[i] + walk + along * (trace[k] - trace[i] - walk[-1]) + arch
-    first, last = anchors[[0, -1]].tolist()
+    first, last = int(anchors[0]), int(anchors[-1])
     trace[:first] = trace[first] + wander(first, trace[first] - centre, rng)[::-1]
     trace[last + 1 :] = trace[last] + wander(len(trace) - last - 1, trace[last] - centre, rng)
     return trace
