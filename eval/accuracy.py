@@ -14,16 +14,13 @@ from eval.tables import print_table
 from jaxthread.aligners import Aligner, align_proteins
 from jaxthread.alignment import Alignment
 from jaxthread.modelling.model import build_model
-from jaxthread.modelling.tm_score import tm_score
+from jaxthread.modelling.tm_score import alignment_tm, tm_score
 from jaxthread.proteins import Protein
+from train.tables import is_right
 
 TM_BINS = (0.45, 0.55, 0.65, 0.8, 1.0)
 
 log = logging.getLogger(__name__)
-
-
-def is_right(found: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    return (found[:, None] == reference).all(2).any(1)
 
 
 def recall_precision_f1(found: np.ndarray, reference: np.ndarray) -> list[float]:
@@ -33,11 +30,6 @@ def recall_precision_f1(found: np.ndarray, reference: np.ndarray) -> list[float]
         right / max(1, len(found)),
         2 * right / (len(found) + len(reference)),
     ]
-
-
-def alignment_tm(found: np.ndarray, case: Case) -> float:
-    native, copied = case.query.alpha_carbons, case.template.alpha_carbons
-    return tm_score(copied[found[:, 1]], native[found[:, 0]], len(native)) if len(found) else 0.0
 
 
 def calibration_error(predicted: np.ndarray, happened: np.ndarray) -> float:
@@ -57,7 +49,10 @@ def report_scope(name: str, cases: Sequence[Case], methods: dict[str, list[np.nd
     for method, alignments in methods.items():
         values = np.array(
             [
-                [*recall_precision_f1(found, case.reference)[:2], alignment_tm(found, case)]
+                [
+                    *recall_precision_f1(found, case.reference)[:2],
+                    alignment_tm(found, case.query, case.template),
+                ]
                 for found, case in zip(alignments, cases, strict=True)
             ]
         )
@@ -82,7 +77,7 @@ def report_estimates(name: str, cases: Sequence[Case], alignments: Sequence[Alig
     both = list(zip(alignments, cases, strict=True))
     confidence = np.concatenate([alignment.confidence for alignment in alignments])
     right = np.concatenate([is_right(a.pairs, case.reference) for a, case in both])
-    errors = [a.expected_tm - alignment_tm(a.pairs, case) for a, case in both]
+    errors = [a.expected_tm - alignment_tm(a.pairs, case.query, case.template) for a, case in both]
     models = [
         tm_score(build_model(a).alpha_carbons, case.query.alpha_carbons, len(case.query))
         for a, case in both

@@ -1,11 +1,11 @@
 """The result of aligning a query to a template."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxthread.calibration import sigmoid
 from jaxthread.proteins import Protein, Template
 
 GAP = -1
@@ -27,7 +27,7 @@ class Alignment:
     @property
     def probability(self) -> float:
         """That the two proteins share a fold."""
-        return (1 + math.tanh(self.score / 2)) / 2
+        return float(sigmoid(self.score))
 
     @property
     def identity(self) -> float:

@@ -11,9 +11,10 @@ from jaxthread.aligners.drnf import DrnfAligner
 from jaxthread.calibration import PRIOR, Calibration, fold_features, pair_features, sigmoid
 from jaxthread.errors import InputError
 from jaxthread.io.weights import Weights
-from jaxthread.modelling.tm_score import tm_score
+from jaxthread.modelling.tm_score import alignment_tm
 from train.dataset import Dataset
 from train.splits import fold
+from train.tables import is_right
 
 FEWEST_PAIRS = 50
 MOST_PAIRS = 2000
@@ -64,18 +65,14 @@ def calibrate(data: Dataset, weights: Weights, max_length: int) -> Calibration:
         *aligner.predict([(queries[q], templates[t]) for q, t in everything]), strict=True
     )
 
-    right = [
-        tuple(match) in reference
-        for found, pair in zip(matches, related, strict=False)
-        for reference in [set(map(tuple, pair.matches()))]
-        for match in found
-    ]
+    right = np.concatenate(
+        [is_right(found, pair.matches()) for found, pair in zip(matches, related, strict=False)]
+    )
     per_pair = [pair_features(output) for output in outputs]
     closeness = []
-    for found, (query, template) in zip(matches, everything, strict=True):
-        native, copied = (data.domains[n].protein.alpha_carbons for n in (query, template))
-        score = tm_score(copied[found[:, 1]], native[found[:, 0]], len(native))
-        closeness.append(score * len(native) / len(found))
+    for found, both in zip(matches, everything, strict=True):
+        native, template = (data.domains[name].protein for name in both)
+        closeness.append(alignment_tm(found, native, template) * len(native) / len(found))
     is_related = np.arange(len(everything)) < len(related)
     even = np.where(is_related, 1 / len(related), 1 / len(unrelated))
     return Calibration(

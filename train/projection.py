@@ -15,6 +15,7 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from jaxthread.features.language import LanguageModel, one_hot
+from jaxthread.nets.contacts import CLOSEST, SEPARATION_EDGES
 from jaxthread.nets.esm import project_attention
 from jaxthread.padding import bucket
 from jaxthread.proteins import Template
@@ -22,7 +23,6 @@ from jaxthread.proteins import Template
 PROJECTIONS = 16
 CELLS_PER_PROTEIN = 2000
 BIN_EDGES = np.arange(4.0, 17.0)
-SEPARATION_EDGES = np.array([4, 5, 6, 8, 12, 24, 48])
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def sample_cells(
     model: LanguageModel, protein: Template, rng: np.random.Generator
 ) -> tuple[Float[np.ndarray, "cell head"], Int[np.ndarray, " cell"], Int[np.ndarray, " cell"]]:
     """Attention, separation bin and distance bin of some residue pairs, close ones favoured."""
-    rows, columns = np.triu_indices(len(protein), 3)
+    rows, columns = np.triu_indices(len(protein), CLOSEST)
     positions = protein.alpha_carbons
     distance = np.linalg.norm(positions[rows] - positions[columns], axis=-1)
     chance = np.where(distance < 10, 4.0, np.where(distance < 16, 2.0, 1.0))

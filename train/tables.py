@@ -52,6 +52,11 @@ def matched_positions(columns: np.ndarray) -> Int[np.ndarray, "match 2"]:
     return np.cumsum([columns != "D", columns != "I"], axis=1).T[columns == "M"] - 1
 
 
+def is_right(found: Int[np.ndarray, "pair 2"], reference: Int[np.ndarray, "match 2"]) -> np.ndarray:
+    """For each pair found, whether the reference has it."""
+    return (found[:, None] == reference).all(2).any(1)
+
+
 def columns_of(query_row: str, template_row: str) -> np.ndarray:
     """M, I or D for each column of two gapped rows."""
     both = zip(query_row, template_row, strict=True)

@@ -27,8 +27,8 @@ class Diagonal(NamedTuple):
     alongside: Any
 
 
-def filled(semiring: type[W], lattice: Lattice, score: float, *shape: int) -> W:
-    return semiring.of(jnp.full_like(lattice.matches, score, shape=shape))
+def no_paths(semiring: type[W], lattice: Lattice, *shape: int) -> W:
+    return semiring.of(jnp.full_like(lattice.matches, -jnp.inf, shape=shape))
 
 
 def sweep(
@@ -112,7 +112,7 @@ def sweep(
         cells = layout.skew(lattice, inputs[0], transitions_lag=0 if backward else 1)
         cells = cells._replace(can_start=None) if backward else cells
         cells, extra = jax.tree.map(lambda a: lax.collapse(a, 1), (cells, inputs[1]))
-        nothing = filled(semiring, lattice, -jnp.inf, width)
+        nothing = no_paths(semiring, lattice, width)
         running = jax.tree.map(lambda a: jnp.zeros_like(lattice.matches, a.dtype, width) + a, tally)
 
         def scan() -> Any:
@@ -126,7 +126,7 @@ def sweep(
         )
         return jax.tree.map(hand_on, outflow, empty), (jax.tree.map(finish, stored), counted)
 
-    empty = dict.fromkeys(crossing, filled(semiring, lattice, -jnp.inf, layout.diagonals, lanes))
+    empty = dict.fromkeys(crossing, no_paths(semiring, lattice, layout.diagonals, lanes))
     return lax.scan(strip, empty, (jnp.arange(layout.count), alongside), reverse=backward)[1]
 
 
@@ -141,7 +141,7 @@ def sweep_forward(
         added = [total.plus(term) for total, term in zip(tally, terms, strict=False)]
         return {state: diagonal.at[state] for state in states}, added
 
-    zeros = [filled(semiring, lattice, -jnp.inf)] * (1 if lattice.can_end is None else 2)
+    zeros = [no_paths(semiring, lattice)] * (1 if lattice.can_end is None else 2)
     stored, tallies = sweep(semiring, layout, lattice, visit, zeros)
     totals = [tally.total(0).total(0) for tally in tallies]
     return stored, totals[0], totals[-1]

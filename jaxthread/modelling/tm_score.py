@@ -1,7 +1,9 @@
 """The TM-score (Zhang and Skolnick, Proteins 2004) of paired C-alphas."""
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
+
+from jaxthread.proteins import Template
 
 ROUNDS = 12
 
@@ -42,3 +44,11 @@ def tm_score(
         closeness = 1 / (1 + squared_distances(moving, target, weights) / scale**2)
         weights = closeness**2
     return float(closeness.sum(1).max() / length)
+
+
+def alignment_tm(pairs: Int[np.ndarray, "pair 2"], native: Template, template: Template) -> float:
+    """Of the matched template C-alphas against the query's own structure, over its length."""
+    if not len(pairs):
+        return 0.0
+    rows, columns = pairs.T
+    return tm_score(template.alpha_carbons[columns], native.alpha_carbons[rows], len(native))
