@@ -8,6 +8,13 @@ import numpy as np
 
 Key = TypeVar("Key", bound=Hashable)
 
+SIZES = (96, 160, 256, 400, 640, 1024, 1536, 2048, 3072, 4000)
+
+
+def padded_size(length: int) -> int:
+    """For the networks. Coarse, since compiling one shape costs as much as aligning 100 pairs."""
+    return next(size for size in SIZES if size >= length)
+
 
 def bucket(length: int, per_octave: int = 2, smallest: int = 64) -> int:
     """The padded size for `length`, from `per_octave` evenly spaced sizes per doubling."""

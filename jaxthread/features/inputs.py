@@ -15,6 +15,8 @@ from jaxthread.proteins import AMINO_ACIDS, Protein, Template
 
 T = TypeVar("T")
 
+INDICES = np.array([AMINO_ACIDS.find(chr(code)) % 21 for code in range(128)])
+
 
 class Evidence(NamedTuple):
     """What both sides have. Any of the floats may be soft, and gradients reach them."""
@@ -22,7 +24,7 @@ class Evidence(NamedTuple):
     length: Int[Any, "*batch"]
     residues: Float[Any, "*batch residue 21"]
     """One-hot over `AMINO_ACIDS` and one class for any other."""
-    hidden: Float[Any, "*batch residue layer width"]
+    hidden: Float[Any, "*batch residue layer width"] | None
     has_hidden: Float[Any, "*batch"]
     """1, or 0 to do without the language model."""
     profile: Float[Any, "*batch residue 2 20"]
@@ -34,24 +36,30 @@ class QueryInputs(NamedTuple):
     attention: Float[Any, "*batch residue residue projection"]
 
 
+class DistanceInputs(NamedTuple):
+    """A query for the networks that come after the distogram's."""
+
+    evidence: Evidence
+    distogram: Float[Any, "*batch residue residue channel"]
+
+
 class TemplateInputs(NamedTuple):
     evidence: Evidence
     geometry: Geometry
 
 
 def residue_indices(sequence: str) -> Int[np.ndarray, " residue"]:
-    return np.array([AMINO_ACIDS.find(letter) % 21 for letter in sequence])
+    return INDICES[np.frombuffer(sequence.encode(), np.uint8)]
 
 
-def evidence(protein: Protein, hidden: np.ndarray, size: int) -> Evidence:
+def evidence(protein: Protein, hidden: np.ndarray | None, size: int) -> Evidence:
     profile = np.zeros((size, 2, 20), np.float32)
     if protein.profile is not None:
         profile[: len(protein), 0] = protein.profile.frequencies
         profile[: len(protein), 1] = protein.profile.log_odds
     residues = np.eye(21, dtype=np.float32)[residue_indices(protein.sequence)]
-    return Evidence(
-        np.int32(len(protein)), pad(residues, size), pad(hidden, size), np.float32(1), profile
-    )
+    padded = None if hidden is None else pad(hidden, size)
+    return Evidence(np.int32(len(protein)), pad(residues, size), padded, np.float32(1), profile)
 
 
 def query_inputs(protein: Protein, embedding: Embedding, size: int) -> QueryInputs:
@@ -60,11 +68,11 @@ def query_inputs(protein: Protein, embedding: Embedding, size: int) -> QueryInpu
 
 
 def template_inputs(
-    template: Template, embedding: Embedding, size: int, shape: Geometry | None = None
+    template: Template, embedding: Embedding | None, size: int, shape: Geometry | None = None
 ) -> TemplateInputs:
     """`shape` is the template's `geometry`, for a caller that has kept it."""
     padded = Geometry(*(pad(array, size) for array in shape or geometry(template.alpha_carbons)))
-    return TemplateInputs(evidence(template, embedding.hidden, size), padded)
+    return TemplateInputs(evidence(template, embedding and embedding.hidden, size), padded)
 
 
 def soft_query_inputs(

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
+from jaxthread.devices import Replicated, spread
 from jaxthread.errors import InputError
 from jaxthread.io.esm_files import read_esm
 from jaxthread.nets import esm
@@ -35,6 +37,10 @@ class Embedding(NamedTuple):
 
 
 class Embedder(Protocol):
+    @property
+    def folder(self) -> Path | None:
+        """The model's, if the caller named one."""
+
     def embed(
         self, sequences: Sequence[str], projection: np.ndarray | None = None
     ) -> Iterator[tuple[int, Embedding]]: ...
@@ -77,17 +83,22 @@ class LanguageModel:
     """A frozen ESM-2, from the Hugging Face hub or from a folder with the same files."""
 
     def __init__(self, config: LanguageConfig, folder: Path | None = None) -> None:
+        self.folder = folder
         if folder is None and (named := os.environ.get("JAXTHREAD_LANGUAGE_MODEL")):
             folder = Path(named)
         sizes, tensors = read_esm(config.repository, folder)
         if sizes.width != config.width or sizes.depth < max(config.layers):
             raise InputError(f"{folder}: the weights need {config.repository}, not this model")
         self.module = esm.Esm2(sizes, config.layers)
-        self.variables = jax.device_put(esm.parameters(tensors, sizes))
+        self.replicas = Replicated(jax.device_put(esm.parameters(tensors, sizes)))
         head = "esm.contact_head.regression"
         self.contact_weight = tensors[f"{head}.weight"].reshape(sizes.depth, sizes.heads)
         """The projection that, plus `contact_bias`, gives ESM-2's own contact logits."""
         self.contact_bias = float(tensors[f"{head}.bias"][0])
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return self.replicas.here()
 
     def embed(
         self,
@@ -96,18 +107,21 @@ class LanguageModel:
     ) -> Iterator[tuple[int, Embedding]]:
         """Yield each sequence's index and features, grouped by length and so not in order."""
         sizes = [bucket(min(len(s), esm.WINDOW) + 2, per_octave=8, smallest=32) for s in sequences]
-        for size, members in batches(sizes, lambda size: TOKENS_PER_BATCH // size):
-            if len(sequences[members[0]]) <= esm.WINDOW:
+
+        def run(batch: tuple[int, list[int]]) -> list[tuple[int, Embedding]]:
+            size, members = batch
+            if len(sequence := sequences[members[0]]) <= esm.WINDOW:
                 found = self._run([sequences[i] for i in members], size, projection)
-                yield from zip(members, found, strict=True)
-                continue
-            (index,) = members
-            sequence = sequences[index]
+                return list(zip(members, found, strict=True))
             windows = [
                 self._run([sequence[start : start + esm.WINDOW]], size, projection)[0]
                 for start in window_starts(len(sequence))
             ]
-            yield index, blend(windows, len(sequence))
+            return [(members[0], blend(windows, len(sequence)))]
+
+        work = batches(sizes, lambda size: TOKENS_PER_BATCH // size)
+        for found in spread(run, work, small=max(sizes, default=0) <= TOKENS_PER_BATCH):
+            yield from found
 
     def _run(
         self, sequences: list[str], size: int, projection: np.ndarray | None
@@ -121,3 +135,16 @@ class LanguageModel:
             Embedding(hidden[i, :n], None if maps is None else maps[i, :n, :n])
             for i, n in enumerate(lengths)
         ]
+
+
+class OnDemand:
+    """A `LanguageModel` that is neither fetched nor read until a sequence needs it."""
+
+    def __init__(self, config: LanguageConfig, folder: Path | None = None) -> None:
+        self.folder = folder
+        self.model = cache(lambda: LanguageModel(config, folder))
+
+    def embed(
+        self, sequences: Sequence[str], projection: np.ndarray | None = None
+    ) -> Iterator[tuple[int, Embedding]]:
+        return self.model().embed(sequences, projection) if sequences else iter(())

@@ -1,10 +1,11 @@
 """A folder of weights: `config.json` beside an orbax checkpoint of the arrays."""
 
+import hashlib
 import json
 import shutil
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import jax
@@ -15,9 +16,25 @@ from jaxthread.calibration import Calibration
 from jaxthread.errors import InputError
 from jaxthread.features.language import LanguageConfig
 from jaxthread.io.text import read_text, write_text
+from jaxthread.nets.distogram import DistogramConfig
 from jaxthread.nets.drnf import DrnfConfig
+from jaxthread.nets.ndthreader import NdthreaderConfig
+from jaxthread.nets.restraints import RestraintConfig
+from jaxthread.nets.screen import ScreenConfig
 
-FORMAT = 1
+FORMAT = 2
+CONFIGS: dict[str, type] = {
+    "drnf": DrnfConfig,
+    "distogram": DistogramConfig,
+    "ndthreader": NdthreaderConfig,
+    "screen": ScreenConfig,
+    "restraints": RestraintConfig,
+}
+
+
+class Network(NamedTuple):
+    config: Any
+    variables: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,21 +42,59 @@ class Weights:
     language: LanguageConfig
     projection: np.ndarray
     """The mixtures of attention maps, [layer, head, projection]."""
-    drnf: DrnfConfig
-    variables: dict[str, Any]
-    calibration: Calibration = field(default_factory=Calibration)
+    networks: dict[str, Network] = field(default_factory=dict)
+    """Those of `CONFIGS` that have been trained."""
+    calibration: dict[str, Calibration] = field(default_factory=dict)
+    """By method. One that is missing reports its network's raw outputs."""
+    lddt: tuple[float, ...] = (1.0,)
+    """The calibration of a model's predicted lDDT."""
+    folder: Path | None = None
+    """Where they were read from."""
+    _fingerprints: dict[str, str] = field(default_factory=dict, init=False)
+
+    def network(self, name: str) -> Network:
+        if name not in self.networks:
+            raise InputError(
+                f"these weights have no {name} network: `python -m train {name}` adds it"
+            )
+        return self.networks[name]
+
+    def with_network(self, name: str, network: Network) -> "Weights":
+        return replace(self, networks=self.networks | {name: network})
+
+    def fingerprint(self, name: str) -> str:
+        """Changes with anything that would change that network's outputs."""
+        if name not in self._fingerprints:
+            self._fingerprints[name] = self._digest(*self.network(name))
+        return self._fingerprints[name]
+
+    def _digest(self, config: Any, variables: dict[str, Any]) -> str:
+        digest = hashlib.sha256(repr((self.language, config)).encode())
+        for array in jax.tree.leaves((self.projection, variables)):
+            digest.update(np.asarray(array).tobytes())
+        return digest.hexdigest()[:16]
 
 
 def frozen(section: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(v) if isinstance(v, list) else v for key, v in section.items()}
 
 
+def migrated(config: dict[str, Any]) -> dict[str, Any]:
+    if config["format"] not in range(1, FORMAT + 1):
+        raise ValueError(f"format {config['format']} needs a newer jaxthread")
+    if config["format"] == 1:
+        only = {
+            "networks": {"drnf": config["drnf"]},
+            "calibration": {"drnf": config["calibration"]},
+        }
+        return config | only
+    return config
+
+
 def read_weights(folder: Path) -> Weights:
     text = read_text(folder / "config.json")
     try:
-        config = json.loads(text)
-        if config["format"] != FORMAT:
-            raise ValueError(f"format {config['format']} needs a newer jaxthread")
+        config = migrated(json.loads(text))
         path = (folder / config["arrays"]).resolve()
         checkpointer = ocp.PyTreeCheckpointer()
         as_numpy = jax.tree.map(
@@ -49,9 +104,13 @@ def read_weights(folder: Path) -> Weights:
         return Weights(
             LanguageConfig(**frozen(config["language"])),
             arrays["projection"],
-            DrnfConfig(**config["drnf"]),
-            arrays["drnf"],
-            Calibration(**frozen(config["calibration"])),
+            {
+                name: Network(CONFIGS[name](**sizes), arrays[name])
+                for name, sizes in config["networks"].items()
+            },
+            {name: Calibration(**frozen(fit)) for name, fit in config["calibration"].items()},
+            tuple(config.get("lddt", Weights.lddt)),
+            folder,
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder}: cannot read the weights ({error})") from error
@@ -61,13 +120,20 @@ def write_weights(folder: Path, weights: Weights) -> None:
     """Replace any weights there at one stroke: `config.json` names the arrays, and goes last."""
     older = list(folder.glob("arrays-????????"))
     name = f"arrays-{uuid4().hex[:8]}"
-    arrays = jax.device_get({"projection": weights.projection, "drnf": weights.variables})
+    arrays = {key: network.variables for key, network in weights.networks.items()}
+    arrays = jax.device_get({"projection": weights.projection, **arrays})
     ocp.PyTreeCheckpointer().save((folder / name).resolve(), arrays)
     # Orbax's marker of success records the absolute path, which shared weights should not reveal.
     for marker in (folder / name).glob("commit_success.txt"):
         marker.write_text("")
-    sections = {key: asdict(getattr(weights, key)) for key in ("language", "drnf", "calibration")}
-    config = {"format": FORMAT, "arrays": name, **sections}
+    config = {
+        "format": FORMAT,
+        "arrays": name,
+        "language": asdict(weights.language),
+        "networks": {key: asdict(network.config) for key, network in weights.networks.items()},
+        "calibration": {method: asdict(fit) for method, fit in weights.calibration.items()},
+        "lddt": weights.lddt,
+    }
     write_text(folder / "config.json", json.dumps(config, indent=2) + "\n")
     for path in older:
         shutil.rmtree(path)

@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxthread.nets.resnets import small_dense
+
 ALPHA, BETA = range(2)
 SHELLS = ((BETA, 8.5), (BETA, 6.0), (BETA, 12.0), (ALPHA, 6.0), (ALPHA, 9.0))
 """The atom and the radius, in angstroms, of each kind of contact. The first is the usual kind."""
@@ -23,13 +25,19 @@ def may_touch(mask: Float[Array, "batch residue"]) -> Float[Array, "batch residu
     return (mask[:, :, None] * mask[:, None] * apart)[:, :, None]
 
 
+def separation_classes(size: int) -> Float[Array, "residue residue class"]:
+    bins = jnp.digitize(abs(separations(size)), SEPARATION_EDGES)
+    return jax.nn.one_hot(bins, len(SEPARATION_EDGES) + 1)
+
+
+def distances(points: Float[Array, "*batch residue 3"]) -> Float[Array, "*batch residue residue"]:
+    squares = sum((points[..., :, None, k] - points[..., None, :, k]) ** 2 for k in range(3))
+    return jnp.sqrt(squares + 1e-6)
+
+
 def observed_contacts(
     atoms: Float[Array, "batch residue 2 3"], mask: Float[Array, "batch residue"]
 ) -> Float[Array, "batch residue shell residue"]:
-    def distances(points: Array) -> Array:
-        squares = sum((points[:, :, None, k] - points[:, None, :, k]) ** 2 for k in range(3))
-        return jnp.sqrt(squares + 1e-6)
-
     by_atom = [distances(atoms[:, :, atom]) for atom in (ALPHA, BETA)]
     soft = [jax.nn.sigmoid((radius - by_atom[atom]) * 12 / radius) for atom, radius in SHELLS]
     return jnp.stack(soft, axis=2) * may_touch(mask)
@@ -44,30 +52,29 @@ class ContactHead(nn.Module):
     def __call__(
         self, attention: Float[Array, "batch residue residue projection"]
     ) -> Float[Array, "batch residue 2*shell residue"]:
-        bins = jnp.digitize(abs(separations(attention.shape[1])), SEPARATION_EDGES)
-        apart = jax.nn.one_hot(bins, len(SEPARATION_EDGES) + 1)
+        apart = separation_classes(attention.shape[1])
         apart = jnp.broadcast_to(apart, (len(attention), *apart.shape))
         h = nn.relu(nn.Dense(self.width, use_bias=False)(jnp.concatenate([attention, apart], -1)))
-        small = nn.initializers.variance_scaling(0.1, "fan_in", "normal")
-        return nn.Dense(2 * len(SHELLS), kernel_init=small)(h).swapaxes(2, 3)
+        return small_dense(2 * len(SHELLS))(h).swapaxes(2, 3)
 
 
-def contact_field(
+def one_sided_field(
     worth: Float[Array, "batch query shell query"],
     contacts: Float[Array, "batch template shell template"],
     matches: Float[Array, "batch query template"],
+    sign: int,
 ) -> Float[Array, "batch query template"]:
-    """What matching i to j gains from the soft matches (k, l) before it and after it.
+    """What matching i to j gains from the soft matches (k, l) after it, or with -1 before it.
 
-    That is the sum over shells of `worth[i, k] * matches[k, l] * contacts[j, l]`. Taking the two
-    triangles apart leaves out the matches that would cross (i, j).
+    That is the sum over shells of `worth[i, k] * matches[k, l] * contacts[j, l]`.
     """
     batch, rows, columns = matches.shape
+    query = worth * (sign * separations(rows) > 0)[:, None]
+    template = contacts * (sign * separations(columns) > 0)[:, None]
+    reached = (query.reshape(batch, -1, rows) @ matches).reshape(batch, rows, -1)
+    return jnp.einsum("bik,bjk->bij", reached, template.reshape(batch, columns, -1))
 
-    def side(sign: int) -> Array:
-        query = worth * (sign * separations(rows) > 0)[:, None]
-        template = contacts * (sign * separations(columns) > 0)[:, None]
-        reached = (query.reshape(batch, -1, rows) @ matches).reshape(batch, rows, -1)
-        return jnp.einsum("bik,bjk->bij", reached, template.reshape(batch, columns, -1))
 
-    return side(1) + side(-1)
+def contact_field(worth: Array, contacts: Array, matches: Array) -> Array:
+    """Both sides. Taking them apart leaves out the matches that would cross (i, j)."""
+    return sum(one_sided_field(worth, contacts, matches, sign) for sign in (1, -1))

@@ -3,16 +3,28 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxthread.features.geometry import Geometry
 
 DILATIONS = (1, 2, 4)
 
 
+def residue_mask(length: Int[Array, " batch"], size: int) -> Float[Array, "batch residue"]:
+    return (jnp.arange(size) < length[:, None]).astype(jnp.float32)
+
+
+def dot(query: Array, template: Array) -> Float[Array, "batch query template"]:
+    return jnp.einsum("bic,bjc->bij", query, template)
+
+
 def silent_dense(features: int) -> nn.Dense:
     """The last layer of a residual branch, which adds nothing until it is trained."""
     return nn.Dense(features, kernel_init=nn.initializers.zeros)
+
+
+def small_dense(features: int) -> nn.Dense:
+    return nn.Dense(features, kernel_init=nn.initializers.variance_scaling(0.1, "fan_in", "normal"))
 
 
 def dropout(x: Array, rate: float, key: Array | None) -> Array:
