@@ -1,6 +1,7 @@
 """The result of aligning a query to a template."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -23,6 +24,8 @@ class Alignment:
     """The log-odds that they do."""
     expected_tm: float
     """The predicted TM-score of the matched template residues, over the query's length."""
+    folders: tuple[Path | None, Path | None] = (None, None)
+    """The weights and the language model that made it, which its model uses too."""
 
     @property
     def probability(self) -> float:
@@ -32,8 +35,9 @@ class Alignment:
     @property
     def identity(self) -> float:
         """The share of the matched pairs that are the same amino acid."""
-        query, template = self.query.sequence, self.template.sequence
-        return float(np.mean([query[i] == template[j] != "X" for i, j in self.pairs]))
+        return float(
+            self.query.identical(self.template, self.pairs).sum() / max(1, len(self.pairs))
+        )
 
     def columns(self) -> Int[np.ndarray, "column 2"]:
         """Every residue of both proteins in order, with `GAP` opposite an unmatched one."""

@@ -1,55 +1,109 @@
-"""From the network's outputs to probabilities, by three small logistic models."""
+"""From a network's outputs to probabilities, by three small logistic models."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
+
+from jaxthread.proteins import Protein
 
 PRIOR = 0.02
 """The share of templates taken to have the query's fold before looking at them."""
+TAIL_SCORES = np.arange(-10.0, 5.0, 2)
 
 
 class Outputs(NamedTuple):
-    """What the network says of one alignment."""
+    """What a network says of one alignment."""
 
+    pairs: Int[np.ndarray, "pair 2"]
     marginals: Float[np.ndarray, " pair"]
+    identical: Bool[np.ndarray, " pair"]
     relatedness: float
     query_length: int
     template_length: int
+
+    @classmethod
+    def of(
+        cls,
+        query: Protein,
+        template: Protein,
+        partners: Int[np.ndarray, " query"],
+        marginals: Float[np.ndarray, " query"],
+        relatedness: float,
+    ) -> "Outputs":
+        rows = np.flatnonzero(partners >= 0)
+        pairs = np.column_stack([rows, partners[rows]])
+        same = query.identical(template, pairs)
+        return cls(pairs, marginals[rows], same, float(relatedness), len(query), len(template))
 
 
 def sigmoid(log_odds: np.ndarray | float) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -log_odds))
 
 
-def pair_features(outputs: Outputs) -> Float[np.ndarray, "pair 5"]:
+def around(values: Float[np.ndarray, " pair"], reach: int) -> Float[np.ndarray, " pair"]:
+    """The mean over `reach` pairs on either side, with zeros past the ends."""
+    sums = np.cumsum(np.pad(values, (reach + 1, reach)))
+    return (sums[2 * reach + 1 :] - sums[: -2 * reach - 1]) / (2 * reach + 1)
+
+
+def pair_features(outputs: Outputs) -> Float[np.ndarray, "pair feature"]:
     marginals = outputs.marginals.astype(float).clip(1e-4, 1 - 1e-4)
-    shared = [1, np.tanh(outputs.relatedness / 6), np.log(min(outputs.query_length, 500) / 150)]
-    overall = np.tile([*shared, marginals.sum() / max(1, len(marginals))], (len(marginals), 1))
-    return np.column_stack([np.log(marginals / (1 - marginals)), overall])
+    count, same = max(1, len(marginals)), outputs.identical.astype(float)
+    log_odds, identity = np.log(marginals / (1 - marginals)), same.sum() / count
+    unbroken = (np.diff(outputs.pairs, axis=0, prepend=-2) == 1).all(1).astype(float)
+    features = [
+        log_odds,
+        1,
+        np.tanh(outputs.relatedness / 6),
+        np.log(min(outputs.query_length, 500) / 150),
+        marginals.sum() / count,
+        marginals,
+        around(marginals, 3),
+        around(marginals, 12),
+        around(unbroken, 2),
+        around(same, 5),
+        identity,
+        identity**4,
+        log_odds * marginals.sum() / count,
+        marginals.sum() / outputs.query_length,
+    ]
+    return np.column_stack(np.broadcast_arrays(*features))
 
 
-def fold_features(outputs: Outputs) -> Float[np.ndarray, " 4"]:
+def fold_features(outputs: Outputs) -> Float[np.ndarray, " feature"]:
     shorter = min(outputs.query_length, outputs.template_length)
     expected = float(outputs.marginals.sum())
     return np.array([outputs.relatedness, 1, expected / shorter, np.log((expected + 1) / 50)])
 
 
+def linear(features: np.ndarray, coefficients: tuple[float, ...]) -> np.ndarray:
+    return features[..., : len(coefficients)] @ coefficients
+
+
 @dataclass(frozen=True)
 class Calibration:
-    """Coefficients of the features above. The defaults pass the network's outputs through."""
+    """Coefficients of the first so many features. The defaults pass the raw outputs through."""
 
-    right_pair: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 0.0)
-    pair_tm: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 0.0)
-    same_fold: tuple[float, ...] = (1.0, -5.0, 0.0, 0.0)
+    right_pair: tuple[float, ...] = (1.0,)
+    pair_tm: tuple[float, ...] = (1.0,)
+    same_fold: tuple[float, ...] = (1.0, -5.0)
+    tail: tuple[float, ...] = ()
+    """The log of the share of other folds that score above each of `TAIL_SCORES`."""
 
-    def confidence(self, outputs: Outputs) -> Float[np.ndarray, " pair"]:
-        return sigmoid(pair_features(outputs) @ self.right_pair)
-
-    def expected_tm(self, outputs: Outputs) -> float:
-        """Each pair adds at most 1 / length to the TM-score; the model predicts how much of it."""
-        return float(sigmoid(pair_features(outputs) @ self.pair_tm).sum() / outputs.query_length)
+    def of_pairs(self, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's confidence, and what it should add to the TM-score, times the length."""
+        features = pair_features(outputs)
+        return sigmoid(linear(features, self.right_pair)), sigmoid(linear(features, self.pair_tm))
 
     def log_odds(self, outputs: Outputs) -> float:
-        return float(fold_features(outputs) @ self.same_fold)
+        log_odds = float(linear(fold_features(outputs), self.same_fold))
+        return log_odds if len(outputs.pairs) else min(log_odds, 2 * TAIL_SCORES[0])
+
+    def false_share(self, score: float) -> float:
+        """Past the measured scores it falls by e for each unit, which true log-odds guarantee."""
+        if not self.tail:
+            return float(np.exp(min(0, np.log(PRIOR) - score)))
+        measured = np.interp(score, TAIL_SCORES, self.tail, left=0)
+        return float(np.exp(measured - max(0, score - TAIL_SCORES[-1])))

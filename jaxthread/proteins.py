@@ -1,16 +1,23 @@
 """The plain data types for the two sides of an alignment."""
 
+import hashlib
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 
+from jaxthread.distances import Distances
 from jaxthread.errors import InputError
+from jaxthread.numbering import place_resolved
 
 AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"
 """The column order of every per-amino-acid array. Index 20 stands for any other letter."""
 
 MAX_LENGTH = 4000
+LEAST_PLDDT = 50
+"""Below this, AlphaFold's authors say that coordinates should not be interpreted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +36,8 @@ class Protein:
     name: str
     sequence: str
     profile: Profile | None = None
+    distances: Distances | None = None
+    """For a query, what is known beyond our own prediction."""
 
     def __post_init__(self) -> None:
         if not 0 < len(self) <= MAX_LENGTH:
@@ -41,6 +50,36 @@ class Protein:
     def __len__(self) -> int:
         return len(self.sequence)
 
+    def arrays(self) -> list[np.ndarray]:
+        """With the sequence, all that the networks read."""
+        parts = (self.profile, self.distances)
+        return [array for part in parts if part is not None for array in vars(part).values()]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two proteins that encode alike, whatever their names."""
+        digest = hashlib.sha256(self.sequence.encode())
+        for array in self.arrays():
+            digest.update(np.ascontiguousarray(array))
+        return digest.hexdigest()[:32]
+
+    def identical(
+        self, other: "Protein", pairs: Int[np.ndarray, "pair 2"]
+    ) -> Bool[np.ndarray, " pair"]:
+        """Whether each pair of positions holds the same, known amino acid."""
+        ours, theirs = (np.frombuffer(p.sequence.encode(), np.uint8) for p in (self, other))
+        return (ours[pairs[:, 0]] == theirs[pairs[:, 1]]) & (ours[pairs[:, 0]] != ord("X"))
+
+
+class Atoms(NamedTuple):
+    """A chain's heavy atoms, C-alphas aside."""
+
+    residues: Int[np.ndarray, " atom"]
+    """Rising indices among the resolved residues."""
+    names: np.ndarray
+    """As bytes."""
+    positions: Float[np.ndarray, "atom 3"]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Template(Protein):
@@ -51,3 +90,44 @@ class Template(Protein):
     numbers: tuple[str, ...]
     """The author's residue numbers, with insertion codes."""
     chain: str = "A"
+    atoms: Atoms | None = None
+    deposited: str | None = None
+    """The full sequence, unresolved residues included, if the file gives it."""
+    plddt: Float[np.ndarray, " residue"] | None = None
+    """From 0 to 100, if this is a predicted structure."""
+
+    def trusted(self) -> Bool[np.ndarray, " residue"]:
+        """All but a predicted structure's stretches of low confidence."""
+        if self.plddt is None:
+            return np.ones(len(self), bool)
+        nearby = np.lib.stride_tricks.sliding_window_view(np.pad(self.plddt, 2, "edge"), 5)
+        return np.median(nearby, 1) >= LEAST_PLDDT
+
+    def index_of(self, number: str) -> int:
+        """Of the resolved residue with that author's number."""
+        if number.upper() not in self.numbers:
+            span = f"{self.numbers[0]} to {self.numbers[-1]}"
+            raise InputError(f"{self.name} has no resolved residue {number!r}; it runs from {span}")
+        return self.numbers.index(number.upper())
+
+    def in_full(self) -> tuple[str, Int[np.ndarray, " residue"]]:
+        """The sequence with its unresolved residues, and the place in it of each resolved one."""
+        places = self.deposited and place_resolved(self.sequence, self.numbers, self.deposited)
+        if self.deposited is None or not isinstance(places, np.ndarray):
+            return self.sequence, np.arange(len(self))
+        letters = np.array(list(self.deposited))
+        letters[places] = list(self.sequence)
+        return "".join(letters), places
+
+    def atom(self, name: str) -> Float[np.ndarray, "residue 3"]:
+        """Each residue's atom of that name; NaN where it has none."""
+        if name == "CA":
+            return self.alpha_carbons
+        positions = np.full((len(self), 3), np.nan, np.float32)
+        if self.atoms is not None:
+            chosen = self.atoms.names == name.encode()
+            positions[self.atoms.residues[chosen]] = self.atoms.positions[chosen]
+        return positions
+
+    def arrays(self) -> list[np.ndarray]:
+        return [*super().arrays(), self.alpha_carbons]

@@ -3,19 +3,30 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
+from jaxthread.aligners.decoding import Decoding
 from jaxthread.alignment import Alignment
 from jaxthread.errors import InputError
 from jaxthread.io.text import read_text
+from jaxthread.padding import padded_size
 from jaxthread.proteins import Protein, Template
 
-METHODS = ("drnf",)
-DEFAULT_METHOD = "drnf"
-# A query's encoding grows with the square of its length: this many cells take about 200 MB.
+if TYPE_CHECKING:
+    from jaxthread.aligners.ndthreader import NdthreaderAligner
+    from jaxthread.aligners.networks import NetworkAligner
+    from jaxthread.aligners.screen import ScreenAligner
+    from jaxthread.features.language import Embedder, LanguageConfig
+    from jaxthread.io.weights import Weights
+
+METHODS = ("ndthreader", "drnf", "admm")
+LIKELY = 0.5
+"""A hit of lower probability is not taken for a real one."""
+# A query's encoding grows with the square of its length: this many cells take about 300 MB.
 QUERY_CELLS_AT_ONCE = 4_000_000
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the folder inside the package; a checkout has it beside the package.
@@ -27,13 +38,21 @@ class Aligner(Protocol):
 
     def encode_queries(self, queries: Sequence[Protein]) -> list[Any]: ...
 
-    def encode_templates(self, templates: Sequence[Template]) -> list[Any]: ...
+    def encode_templates(
+        self, templates: Sequence[Template], kept: Path | None = None
+    ) -> list[Any]:
+        """`kept` is a folder in which the aligner may keep encodings between runs."""
 
-    def align(self, encoded_pairs: Sequence[tuple[Any, Any]]) -> list[Alignment]: ...
+    def align(
+        self, encoded_pairs: Sequence[tuple[Any, Any]], decoding: Decoding | None = None
+    ) -> list[Alignment]: ...
 
 
 def align_proteins(
-    aligner: Aligner, queries: Sequence[Protein], templates: Sequence[Template]
+    aligner: Aligner,
+    queries: Sequence[Protein],
+    templates: Sequence[Template],
+    decoding: Decoding | None = None,
 ) -> list[Alignment]:
     """Align each query to the template beside it, holding few queries' encodings at a time."""
     library = aligner.encode_templates(templates)
@@ -41,36 +60,95 @@ def align_proteins(
     cells = 0
     order = sorted(range(len(queries)), key=lambda i: (len(queries[i]), queries[i].sequence))
     for sequence, members in groupby(order, lambda i: queries[i].sequence):
-        cells += max(len(sequence), 128) ** 2
+        cells += padded_size(len(sequence)) ** 2
         shares[cells // QUERY_CELLS_AT_ONCE] += members
     found: dict[int, Alignment] = {}
     for share in shares.values():
         encoded = aligner.encode_queries([queries[i] for i in share])
         pairs = [(query, library[i]) for query, i in zip(encoded, share, strict=True)]
-        found.update(zip(share, aligner.align(pairs), strict=True))
+        found.update(zip(share, aligner.align(pairs, decoding), strict=True))
     return [found[i] for i in range(len(queries))]
 
 
+def further_hits(
+    aligner: Aligner, first: Alignment, most: int, decoding: Decoding
+) -> list[Alignment]:
+    """`first`, and the likely alignments in other registers, up to `most` in all."""
+    found = [first]
+    if most < 2:
+        return found
+    (query,), (template,) = (
+        aligner.encode_queries([first.query]),
+        aligner.encode_templates([first.template]),
+    )
+    while len(found) < most and len(found[-1].pairs):
+        elsewhere = replace(decoding, anchors=(), earlier=[hit.pairs for hit in found])
+        (hit,) = aligner.align([(query, template)], elsewhere)
+        if hit.probability < LIKELY or not len(hit.pairs):
+            break
+        found.append(hit)
+    return found
+
+
+@lru_cache(maxsize=len(METHODS))
+def new_aligner(method: str, weights: "Weights", language: "Embedder") -> "NetworkAligner":
+    from jaxthread.aligners.admm import AdmmAligner
+    from jaxthread.aligners.drnf import DrnfAligner
+    from jaxthread.aligners.ndthreader import NdthreaderAligner
+
+    kinds = {kind.METHOD: kind for kind in (NdthreaderAligner, DrnfAligner, AdmmAligner)}
+    aligner: NetworkAligner = kinds[method](weights, language)
+    return aligner
+
+
 def load_aligner(
-    method: str = DEFAULT_METHOD,
+    method: str | None = None,
     weights: str | os.PathLike[str] | None = None,
     language_model: str | os.PathLike[str] | None = None,
-) -> Aligner:
-    """The aligner for these folders. It stays in memory for the next call."""
-    if method not in METHODS:
+) -> "NetworkAligner":
+    """With no `method`, the best that the weights have. It stays in memory for the next call."""
+    if method not in (None, *METHODS):
         raise InputError(f"no method {method!r}: this version has {', '.join(METHODS)}")
     folder = Path(weights or SHIPPED).expanduser().resolve()
     local = Path(language_model).expanduser() if language_model else None
-    return _load(folder, read_text(folder / "config.json"), local)
+    trained = _weights(folder, read_text(folder / "config.json"))
+    best = "ndthreader" if "ndthreader" in trained.networks else "drnf"
+    return new_aligner(method or best, trained, _language(trained.language, local))
+
+
+def reader_of(aligner: "NetworkAligner") -> "NdthreaderAligner":
+    """The aligner of the same weights that predicts and keeps the queries' distograms."""
+    return cast("NdthreaderAligner", new_aligner("ndthreader", aligner.weights, aligner.language))
+
+
+def screen_of(aligner: "NetworkAligner") -> "ScreenAligner | None":
+    """The screen that was trained with this aligner's weights, if one was."""
+    from jaxthread.aligners.screen import ScreenAligner
+
+    return ScreenAligner(reader_of(aligner)) if "screen" in aligner.weights.networks else None
+
+
+def reader_with(
+    network: str, weights: Path | None, language_model: Path | None
+) -> "NdthreaderAligner":
+    """Of those weights if they have `network`, and otherwise of the shipped ones."""
+    aligner = load_aligner(None, weights, language_model)
+    return reader_of(
+        aligner if network in aligner.weights.networks else load_aligner(None, None, language_model)
+    )
+
+
+@lru_cache(maxsize=2)
+def _weights(folder: Path, _config: str) -> "Weights":
+    """`_config` is only part of the cache's key, so that weights written anew are read anew."""
+    # This brings in JAX, which takes a second or two: bad input should be refused before that.
+    from jaxthread.io.weights import read_weights
+
+    return read_weights(folder)
 
 
 @lru_cache(maxsize=1)
-def _load(folder: Path, _config: str, language_model: Path | None) -> Aligner:
-    """`_config` is only part of the cache's key, so that weights written anew are read anew."""
-    # These bring in JAX, which takes a second or two: bad input should be refused before that.
-    from jaxthread.aligners.drnf import DrnfAligner
-    from jaxthread.features.language import LanguageModel
-    from jaxthread.io.weights import read_weights
+def _language(config: "LanguageConfig", folder: Path | None) -> "Embedder":
+    from jaxthread.features.language import OnDemand
 
-    weights = read_weights(folder)
-    return DrnfAligner(weights, LanguageModel(weights.language, language_model))
+    return OnDemand(config, folder)

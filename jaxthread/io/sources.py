@@ -1,18 +1,16 @@
 """Queries and templates from whatever the caller has: text, paths or Biopython objects."""
 
-import logging
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from jaxthread.errors import InputError
+from jaxthread.io.distances import read_distances
 from jaxthread.io.fasta import OnError, parse_fasta, read_fasta, refuse, to_protein
-from jaxthread.io.structure import from_biopython, read_chains, read_template, structure_files
-from jaxthread.progress import tracked
+from jaxthread.io.structure import from_biopython, read_template
 from jaxthread.proteins import Protein, Template
 
 if TYPE_CHECKING:
@@ -24,8 +22,6 @@ T = TypeVar("T")
 PathLike: TypeAlias = str | os.PathLike[str]
 QuerySource: TypeAlias = "PathLike | Seq | SeqRecord | Protein"
 TemplateSource: TypeAlias = "PathLike | Chain | Template"
-
-log = logging.getLogger(__name__)
 
 
 def is_file_name(text: str) -> bool:
@@ -61,6 +57,12 @@ def as_query(source: QuerySource) -> Protein:
     return queries[0]
 
 
+def with_distances(query: Protein, path: PathLike | None) -> Protein:
+    if path is None:
+        return query
+    return replace(query, distances=read_distances(Path(path).expanduser(), query))
+
+
 def as_template(source: TemplateSource, chain: str | None = None) -> Template:
     if isinstance(source, Template):
         return source
@@ -76,30 +78,3 @@ def read_once(sources: Sequence[Any], read: Callable[[Any], T]) -> list[T]:
     keys = [source if isinstance(source, str | Path) else id(source) for source in sources]
     results = {key: read(source) for key, source in dict(zip(keys, sources, strict=True)).items()}
     return [results[key] for key in keys]
-
-
-def read_templates(source: PathLike, results: Path | None = None) -> list[Template]:
-    """Every protein chain in a folder tree, or in one file. Unreadable files are named and skipped.
-
-    Models that an earlier run wrote under `results` are no templates, even if that is in the tree.
-    """
-    folder = Path(source).expanduser()
-    if folder.is_file():
-        return read_chains(folder)
-    tables = results.glob("*/hits.tsv") if results else ()
-    models = {table.with_name("model.pdb").resolve() for table in tables}
-    files, found = [path for path in structure_files(folder) if path.resolve() not in models], []
-    for path in tracked(files, len(files), "Reading templates"):
-        try:
-            found += [(path, template) for template in read_chains(path)]
-        except InputError as error:
-            log.warning("skipped %s", error)
-    if not found:
-        raise InputError(f"{folder}: none of its structure files could be read")
-    uses = Counter(template.name for _, template in found)
-    return [
-        template
-        if uses[template.name] == 1
-        else replace(template, name=f"{path.relative_to(folder).as_posix()}_{template.chain}")
-        for path, template in found
-    ]

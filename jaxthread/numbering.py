@@ -1,0 +1,63 @@
+"""Matching two records of one protein, which may differ by tags and unresolved residues."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Int
+
+LEAST_IDENTITY = 0.9
+LEAST_OVERLAP = 0.5
+"""Of the shorter sequence."""
+
+
+def match_residues(first: str, second: str) -> Int[np.ndarray, "pair 2"] | None:
+    """The positions that are the same residue, or None if these are different proteins."""
+    if first == second:
+        return np.repeat(np.arange(len(first))[:, None], 2, axis=1)
+    from Bio.Align import PairwiseAligner  # takes a tenth of a second, which most runs can save
+
+    aligner = PairwiseAligner(
+        mode="global", match_score=2, mismatch_score=-2, open_gap_score=-8, extend_gap_score=-0.05
+    )
+    aligner.end_gap_score, aligner.wildcard = 0, "X"
+    columns = aligner.align(first, second)[0].indices.T
+    pairs = columns[(columns >= 0).all(1)]
+    same = sum(first[i] == second[j] or "X" in (first[i], second[j]) for i, j in pairs)
+    enough = LEAST_OVERLAP * min(len(first), len(second))
+    return pairs if same >= max(enough, LEAST_IDENTITY * len(pairs)) else None
+
+
+def place_resolved(
+    resolved: str, numbers: Sequence[str], full: str
+) -> Int[np.ndarray, " residue"] | None:
+    """Where each resolved residue lies in the full sequence; None if that is not its sequence.
+
+    Letters alone cannot tell on which side of a missing loop a residue belongs. So a skip costs
+    least where the author's numbers jump, and nothing if they jump by just as much.
+    """
+    if len(resolved) >= len(full):
+        return np.arange(len(resolved)) if len(resolved) == len(full) else None
+    letters, spare = np.array(list(full)), len(full) - len(resolved) + 1
+    jumps = np.diff([int(re.sub(r"[^\d-]", "", number) or 0) for number in numbers], prepend=0) - 1
+    # costs[i, k] is the least for residues up to i, with k of the full sequence's skipped by then.
+    costs, steps = np.zeros((len(resolved), spare)), np.zeros((len(resolved), spare), int)
+    skipped = np.arange(spare)
+    for i, letter in enumerate(resolved):
+        if i:
+            before, jump = costs[i - 1], max(0, int(jumps[i]))
+            lowest = np.minimum.accumulate(before)
+            sources = [
+                np.maximum(skipped - jump, 0),
+                skipped,
+                np.maximum.accumulate(skipped * (before == lowest)),
+            ]
+            prices = [np.where(skipped >= jump, 0, np.inf), 0.5 * (jump > 0), 1 if jump else 3]
+            options = np.array([before[s] + p for s, p in zip(sources, prices, strict=True)])
+            costs[i], steps[i] = options.min(0), np.choose(options.argmin(0), sources)
+        costs[i] += 5 * (letters[i : i + spare] != letter)
+    offsets = [int(costs[-1].argmin())]
+    for i in range(len(resolved) - 1, 0, -1):
+        offsets.append(steps[i, offsets[-1]])
+    places = np.arange(len(resolved)) + offsets[::-1]
+    return places if (letters[places] == list(resolved)).mean() >= LEAST_IDENTITY else None
