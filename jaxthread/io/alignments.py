@@ -1,4 +1,4 @@
-"""Alignments as text, aligned FASTA or JSON, and hits as a table."""
+"""Alignments as text, aligned FASTA or JSON."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from jaxthread.alignment import GAP, Alignment
-from jaxthread.io.tsv import format_tsv
 
 LINE = 60
-HIT_COLUMNS = (
+SUMMARY = (
     *("query", "template", "probability", "expected_tm", "score", "identity", "aligned"),
     *("query_start", "query_end", "template_start", "template_end", "template_chain"),
 )
@@ -21,11 +20,14 @@ def one_word(name: str) -> str:
 
 
 def summary(alignment: Alignment) -> dict[str, Any]:
-    """`HIT_COLUMNS`. Query positions count from 1; the template's are the author's numbers."""
-    template, ((first, start), (last, end)) = alignment.template, alignment.pairs[[0, -1]].tolist()
+    """`SUMMARY`. Query positions count from 1; the template's are the author's numbers."""
+    template = alignment.template
+    spans: list[Any] = [None] * 4
+    if len(alignment.pairs):
+        (first, start), (last, end) = alignment.pairs[[0, -1]].tolist()
+        spans = [first + 1, last + 1, template.numbers[start], template.numbers[end]]
     names = one_word(alignment.query.name), one_word(template.name)
     measures = alignment.probability, alignment.expected_tm, alignment.score, alignment.identity
-    spans = first + 1, last + 1, template.numbers[start], template.numbers[end]
     values = (
         *names,
         *(round(m, 4) for m in measures),
@@ -33,11 +35,7 @@ def summary(alignment: Alignment) -> dict[str, Any]:
         *spans,
         template.chain,
     )
-    return dict(zip(HIT_COLUMNS, values, strict=True))
-
-
-def as_table(alignments: Sequence[Alignment]) -> str:
-    return format_tsv(HIT_COLUMNS, (list(summary(alignment).values()) for alignment in alignments))
+    return dict(zip(SUMMARY, values, strict=True))
 
 
 def text_block(alignment: Alignment) -> str:
@@ -50,7 +48,7 @@ def text_block(alignment: Alignment) -> str:
         "{query} against {template}: probability {probability:.3f}, expected TM-score "
         "{expected_tm:.2f}, {aligned} pairs, {identity:.0%} identical".format(**summary(alignment))
     ]
-    first, last = np.flatnonzero(matched)[[0, -1]]
+    first, last = np.flatnonzero(matched)[[0, -1]] if matched.any() else (0, -1)
     for start in range(first, last + 1, LINE):
         span = slice(start, min(start + LINE, last + 1))
         lines.append("")

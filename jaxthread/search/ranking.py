@@ -1,11 +1,20 @@
-"""Ranking templates by aligning the query to every one of them."""
+"""Hits, and which of them to report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from jaxthread.aligners import Aligner
+import numpy as np
+from jaxtyping import Bool
+
+from jaxthread.aligners import LIKELY
 from jaxthread.alignment import Alignment
-from jaxthread.proteins import Protein, Template
+
+SHORTLIST = 48
+"""So many of a library's templates get the whole aligner."""
+SHORTEST_DOMAIN = 45
+MOST_DOMAINS = 16
+TEMPLATES_PER_MODEL = 3
 
 
 @dataclass(frozen=True)
@@ -15,17 +24,61 @@ class Hit:
     """That the template shares the query's fold."""
     expected_tm: float
     alignment: Alignment
+    evalue: float
+    """How many templates of other folds a library of this size would score as high."""
+    stage: Literal["full", "screen"] = "full"
+    """Hits past the shortlist have only the screen's rougher alignment and estimates."""
 
 
-def rank(
-    aligner: Aligner, queries: Sequence[Protein], templates: Sequence[Template], top: int = 0
-) -> Iterator[list[Hit]]:
-    """For each query in turn, its `top` hits (0 for all), best first."""
-    library = aligner.encode_templates(templates)
-    for query in queries:
-        (encoded,) = aligner.encode_queries([query])
-        alignments = aligner.align([(encoded, template) for template in library])
-        alignments.sort(key=lambda alignment: -alignment.score)
-        yield [
-            Hit(a.template.name, a.probability, a.expected_tm, a) for a in alignments[: top or None]
-        ]
+def coverage(alignment: Alignment) -> Bool[np.ndarray, " query"]:
+    """The query's residues that are matched, or lie in an insertion too short to be a domain."""
+    covered = np.zeros(len(alignment.query), bool)
+    sure = alignment.pairs[
+        alignment.confidence >= 0.5 * np.median(alignment.confidence.tolist() or 0), 0
+    ]
+    for run in np.split(sure, np.flatnonzero(np.diff(sure) > SHORTEST_DOMAIN) + 1):
+        covered[run.min(initial=len(covered)) : run.max(initial=-1) + 1] = True
+    return covered
+
+
+def leaders(alignments: Iterable[Alignment]) -> list[Alignment]:
+    """Of these, best first, each likely one that mostly covers a part that no better one does."""
+    chosen: list[Alignment] = []
+    taken: np.ndarray | bool = False
+    for alignment in (a for a in alignments if a.probability >= LIKELY):
+        covered = coverage(alignment)
+        if 2 * (covered & ~np.asarray(taken)).sum() > covered.sum():
+            chosen.append(alignment)
+            taken = taken | covered
+    return chosen
+
+
+def uncovered(alignments: Sequence[Alignment]) -> list[range]:
+    """The stretches of the query, long enough to be domains, that none of these covers."""
+    covered = np.pad(np.any([coverage(a) for a in alignments], axis=0), 1, constant_values=True)
+    ends = np.flatnonzero(np.diff(covered)).reshape(-1, 2)
+    return [range(start, stop) for start, stop in ends if stop - start >= SHORTEST_DOMAIN]
+
+
+def best(hits: Iterable[Hit], top: int) -> list[Hit]:
+    """Best first. Among the `top` (0 for all), each domain's best hit has a place."""
+    ranked = sorted(hits, key=lambda hit: (-hit.alignment.score, hit.name))
+    if not top:
+        return ranked
+    leading = leaders(hit.alignment for hit in ranked if hit.stage == "full")
+    kept = sorted(range(len(ranked)), key=lambda i: i > 0 and ranked[i].alignment not in leading)[
+        :top
+    ]
+    return [ranked[i] for i in sorted(kept)]
+
+
+def for_modelling(hits: Sequence[Hit]) -> list[Alignment]:
+    """The first hit, the best for each other domain, and the likely ones that promise most."""
+    likely = [hit.alignment for hit in hits if hit.stage == "full" and hit.probability >= LIKELY]
+    leading = dict.fromkeys([hits[0].alignment, *leaders(likely)[:MOST_DOMAINS]])
+    # Copies of one chain would add nothing to each other.
+    others = {a.template.sequence: a for a in sorted(likely, key=lambda a: a.expected_tm)}
+    for alignment in leading:
+        others.pop(alignment.template.sequence, None)
+    promising = sorted(others.values(), key=lambda alignment: -alignment.expected_tm)
+    return [*leading, *promising[: TEMPLATES_PER_MODEL - 1]]

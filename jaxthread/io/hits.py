@@ -1,0 +1,32 @@
+"""The table of hits."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jaxthread.errors import InputError
+from jaxthread.io.alignments import SUMMARY, summary
+from jaxthread.io.text import read_text
+from jaxthread.io.tsv import format_tsv
+
+if TYPE_CHECKING:
+    from jaxthread.search.ranking import Hit
+
+COLUMNS = (*SUMMARY, "evalue", "stage")
+
+
+def as_table(hits: Sequence["Hit"]) -> str:
+    rows = (
+        [*summary(hit.alignment).values(), float(f"{hit.evalue:.2g}"), hit.stage] for hit in hits
+    )
+    return format_tsv(COLUMNS, rows)
+
+
+def joined_tables(paths: Sequence[Path]) -> str:
+    header, bodies = as_table([]), []
+    for path in paths:
+        first, *rows = (line + "\n" for line in read_text(path).splitlines() if line.strip())
+        if first != header:
+            raise InputError(f"{path}: not a table written by `jaxthread search`")
+        bodies += rows
+    return header + "".join(bodies)

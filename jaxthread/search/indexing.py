@@ -1,0 +1,155 @@
+"""Filling a library from a folder of structures, and keeping the screen's summaries current."""
+
+import hashlib
+import logging
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from jaxthread.aligners import Aligner
+from jaxthread.errors import InputError
+from jaxthread.io.structure import read_chains, structure_files
+from jaxthread.progress import tracked
+from jaxthread.proteins import Template
+from jaxthread.search.library import Library, Source, is_library, open_library
+
+if TYPE_CHECKING:
+    from jaxthread.aligners.screen import ScreenAligner
+
+T = TypeVar("T")
+
+PER_TRANSACTION = 64
+
+log = logging.getLogger(__name__)
+
+
+class Shard(NamedTuple):
+    """Part `number` of `parts`, from 1."""
+
+    number: int = 1
+    parts: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        number, _, parts = (part.strip() for part in text.partition("/"))
+        if not (number.isdecimal() and parts.isdecimal() and 1 <= int(number) <= int(parts)):
+            raise InputError(f"--shard is I/N with I from 1 to N, such as 3/10, not {text!r}")
+        return cls(int(number), int(parts))
+
+    def block(self, items: Sequence[T]) -> Sequence[T]:
+        return items[
+            len(items) * (self.number - 1) // self.parts : len(items) * self.number // self.parts
+        ]
+
+    def owns(self, name: str) -> bool:
+        """By a hash, so that no file changes its shard when others come and go."""
+        return zlib.crc32(name.encode()) % self.parts == self.number - 1
+
+
+def in_groups(items: Iterable[T]) -> Iterator[list[T]]:
+    group = []
+    for item in items:
+        group.append(item)
+        if len(group) == PER_TRANSACTION:
+            yield group
+            group = []
+    yield group
+
+
+def stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def add_files(
+    library: Library,
+    source: Path,
+    shard: Shard | None = None,
+    keep_missing: bool = False,
+    leave_out: Iterable[Path] = (),
+) -> None:
+    """Make the library follow a folder tree, or one file. Unreadable files are named and skipped.
+
+    Files that have gone from the folder are left out of searches, but their chains stay stored.
+    """
+    skipped = {path.resolve() for path in leave_out}
+    single = source.is_file()
+    found = [source] if single else structure_files(source)
+    paths = {
+        path.relative_to(source.parent if single else source).as_posix(): path
+        for path in found
+        if not skipped or path.resolve() not in skipped
+    }
+    folder = hashlib.sha256(bytes(source.resolve())).hexdigest()[:16]
+    known = {old.path: old for old in library.sources() if old.folder == folder}
+    with library.writing():
+        library.set_missing(
+            [old for old in known.values() if keep_missing or old.path in paths], False
+        )
+        gone = [old for old in known.values() if not (keep_missing or old.path in paths)]
+        if count := library.set_missing(gone, True):
+            log.warning(
+                "%d files have left %s and are no longer searched; --keep-missing undoes that",
+                count,
+                source,
+            )
+
+    def read(name: str) -> Iterator[tuple[Source, list[Template]]]:
+        try:
+            if name not in known or known[name].stamp != stamp(paths[name]):
+                now = stamp(paths[name])
+                digest = hashlib.sha256(paths[name].read_bytes()).hexdigest()
+                yield Source(folder, name, now, digest), read_chains(paths[name])
+        except (InputError, OSError) as error:
+            if single:
+                raise
+            log.warning("skipped %s", error)
+
+    names = [name for name in paths if (shard or Shard()).owns(name)]
+    for group in in_groups(
+        new for name in tracked(names, len(names), "Reading") for new in read(name)
+    ):
+        with library.writing():
+            for file, chains in group:
+                library.add(file, chains)
+    if names and not library.entries():
+        raise InputError(f"{source}: none of its structure files could be read")
+
+
+def summarise(library: Library, screen: "ScreenAligner") -> None:
+    """Encode the chains that lack a summary under these weights. A killed run loses one group."""
+    from jaxthread.devices import spread
+
+    weights = screen.weights.fingerprint("screen")
+    lacking = library.unsummarised(weights)
+    waiting = [entry for entry in library.entries() if entry.id in lacking]
+    small = all(entry.length <= 1500 for entry in waiting)
+    summaries = spread(screen.summarise, map(library.template, waiting), small)
+    for group in in_groups(tracked(zip(waiting, summaries, strict=True), len(waiting), "Encoding")):
+        if group:
+            with library.writing():
+                for entry, summary in group:
+                    library.add_summary(entry.id, weights, *(array.tobytes() for array in summary))
+
+
+def encode_fully(library: Library, aligner: Aligner) -> None:
+    """Make now the encodings that searches would otherwise make as they need them."""
+    entries = sorted(library.entries(), key=lambda entry: entry.length)
+    for group in in_groups(tracked(entries, len(entries), "Running the language model")):
+        aligner.encode_templates([library.template(entry) for entry in group], library.encodings)
+
+
+@contextmanager
+def templates_at(source: Path, results: Path | None = None) -> Iterator[Library]:
+    """A built library, or a temporary one of the structures at `source`.
+
+    Models that an earlier run wrote under `results` are no templates, even if that is in the tree.
+    """
+    built = is_library(source)
+    with open_library(source if built else None) as library:
+        if not built:
+            tables = results.glob("*/hits.tsv") if results else ()
+            add_files(library, source, leave_out=[table.with_name("model.pdb") for table in tables])
+        yield library

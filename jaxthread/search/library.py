@@ -1,0 +1,250 @@
+"""A template library: one SQLite database, whose transactions keep it whole.
+
+It holds each chain as it was read, and the screen's summary of it under each set of weights.
+"""
+
+import json
+import shutil
+import sqlite3
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from jaxthread.errors import InputError
+from jaxthread.io.text import replacing
+from jaxthread.proteins import Atoms, Profile, Template
+
+FORMAT = 1
+DATABASE = "library.sqlite"
+WAIT_SECONDS = 600
+SCHEMA = (
+    """CREATE TABLE files (
+        id INTEGER PRIMARY KEY, folder TEXT, path TEXT, stamp TEXT, digest TEXT,
+        missing INTEGER DEFAULT 0, UNIQUE (folder, path))""",
+    "CREATE INDEX by_digest ON files (digest)",
+    """CREATE TABLE chains (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, file INTEGER REFERENCES files ON DELETE CASCADE,
+        name TEXT, chain TEXT, length INTEGER, text TEXT, arrays BLOB)""",
+    "CREATE INDEX by_file ON chains (file, name, chain, length)",
+    """CREATE TABLE summaries (
+        chain INTEGER REFERENCES chains ON DELETE CASCADE, weights TEXT, keys BLOB, vectors BLOB,
+        PRIMARY KEY (chain, weights))""",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+class Source(NamedTuple):
+    """The file that some chains came from."""
+
+    folder: str
+    """A hash of the folder that was indexed, so that a shared library reveals no path."""
+    path: str
+    """Within that folder."""
+    stamp: str
+    """Its size and time, which tell cheaply that it has not changed."""
+    digest: str
+
+
+class Entry(NamedTuple):
+    name: str
+    id: int
+    length: int
+
+
+def is_library(path: Path) -> bool:
+    return (path / DATABASE).is_file()
+
+
+def pack(template: Template) -> tuple[str, bytes]:
+    text = {key: getattr(template, key) for key in ("sequence", "numbers", "deposited")}
+    arrays = {"alpha_carbons": template.alpha_carbons, "plddt": template.plddt}
+    if (atoms := template.atoms) is not None:
+        arrays |= atoms._replace(names=atoms.names.view(np.uint32))._asdict()
+    if template.profile is not None:
+        arrays |= vars(template.profile)
+    present = {key: np.ascontiguousarray(a) for key, a in arrays.items() if a is not None}
+    return json.dumps(text, separators=(",", ":")), zlib.compress(
+        safetensors.numpy.save(present), 1
+    )
+
+
+def unpack(name: str, chain: str, text: str, packed: bytes) -> Template:
+    fields, arrays = json.loads(text), safetensors.numpy.load(zlib.decompress(packed))
+    if "names" in arrays:
+        fields["atoms"] = Atoms(arrays["residues"], arrays["names"].view("S4"), arrays["positions"])
+    if "frequencies" in arrays:
+        fields["profile"] = Profile(arrays["frequencies"], arrays["log_odds"])
+    fields |= {"numbers": tuple(fields["numbers"]), "plddt": arrays.get("plddt")}
+    return Template(name=name, chain=chain, alpha_carbons=arrays["alpha_carbons"], **fields)
+
+
+@contextmanager
+def open_library(folder: Path | None, create: bool = False) -> Iterator["Library"]:
+    """With no `folder`, a new library that lasts until the block ends."""
+    if folder and not is_library(folder):
+        if not create:
+            raise InputError(f"{folder}: not a library; `jaxthread index` makes one")
+        folder.mkdir(parents=True, exist_ok=True)
+    try:
+        path = folder / DATABASE if folder else ""
+        with closing(
+            sqlite3.connect(path, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        ) as database:
+            yield Library(database, folder, create or not folder)
+    except (sqlite3.DatabaseError, zlib.error) as error:
+        raise InputError(f"{folder or 'the temporary library'}: {error}") from error
+
+
+class Library:
+    def __init__(self, database: sqlite3.Connection, folder: Path | None, create: bool) -> None:
+        self.run, self.database, self.folder = database.execute, database, folder
+        self.encodings = folder and folder / "encodings"
+        """Where the aligner keeps its encodings of the chains that have reached it."""
+        self.run("PRAGMA foreign_keys = ON")
+        self.run(f"PRAGMA mmap_size = {2**40}")
+        if create and not self.version():
+            with self.writing():
+                for statement in () if self.version() else SCHEMA:
+                    self.run(statement)
+        if self.version() != FORMAT:
+            cause = (
+                "needs a newer jaxthread" if self.version() else "is unfinished; run `index` again"
+            )
+            raise InputError(f"{folder}: this library {cause}")
+
+    def version(self) -> int:
+        return int(self.run("PRAGMA user_version").fetchone()[0])
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """All of the block's changes or none. Another writer waits its turn."""
+        self.run("BEGIN IMMEDIATE")
+        with self.database:
+            yield
+
+    def entries(self) -> list[Entry]:
+        """By name. Where chains would share one, each is named by its file and chain instead."""
+        rows = self.run(
+            "SELECT name, path, chain, digest, chains.id, length FROM chains "
+            "JOIN files ON file = files.id WHERE NOT missing"
+        ).fetchall()
+        names = [row[0] for row in rows]
+        for pattern in ("{1}_{2}", "{1}_{2}_{3:.8}"):
+            uses = Counter(names)
+            names = [
+                n if uses[n] == 1 else pattern.format(*row)
+                for n, row in zip(names, rows, strict=True)
+            ]
+        return sorted(Entry(name, *row[4:]) for name, row in zip(names, rows, strict=True))
+
+    def template(self, entry: Entry) -> Template:
+        found = self.run(
+            "SELECT chain, text, arrays FROM chains WHERE id = ?", [entry.id]
+        ).fetchone()
+        if found is None:
+            raise InputError(f"{self.folder}: {entry.name} was removed just now; run this again")
+        return unpack(entry.name, *found)
+
+    def sources(self) -> list[Source]:
+        return [Source(*row) for row in self.run("SELECT folder, path, stamp, digest FROM files")]
+
+    def recognise(self, source: Source) -> bool:
+        """Whether this file is here already. It may have been touched, or its folder moved."""
+        same = "SELECT id FROM files WHERE path = :path AND digest = :digest"
+        if (found := self.run(same, source._asdict()).fetchone()) is None:
+            return False
+        self.run(
+            "DELETE FROM files WHERE folder = ? AND path = ? AND id != ?", (*source[:2], *found)
+        )
+        self.run(
+            "UPDATE files SET folder = ?, stamp = ?, missing = 0 WHERE id = ?",
+            (source.folder, source.stamp, *found),
+        )
+        return True
+
+    def add(self, source: Source, templates: Sequence[Template]) -> list[int]:
+        """The new chains' ids. They take the place of any from an older copy of the file."""
+        if self.recognise(source):
+            return []
+        self.run("DELETE FROM files WHERE folder = ? AND path = ?", source[:2])
+        file = self.run("INSERT INTO files VALUES (NULL, ?, ?, ?, ?, 0)", source).lastrowid
+        insert = "INSERT INTO chains VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+        return [
+            self.run(insert, (file, t.name, t.chain, len(t), *pack(t))).lastrowid or 0
+            for t in templates
+        ]
+
+    def set_missing(self, sources: Iterable[Source], missing: bool) -> int:
+        """Leave files out of searches, or bring them back. Returns how many changed."""
+        update = "UPDATE files SET missing = ?1 WHERE folder = ?2 AND path = ?3 AND missing != ?1"
+        return self.database.executemany(update, ((missing, *s[:2]) for s in sources)).rowcount
+
+    def remove(self, entries: Iterable[Entry], missing: bool = False) -> None:
+        """Indexing their folder again brings them back, if their files are still in it."""
+        ids = [[entry.id] for entry in entries]
+        self.database.executemany(
+            "UPDATE files SET stamp = '', digest = digest || ' in part' "
+            "WHERE id = (SELECT file FROM chains WHERE id = ?)",
+            ids,
+        )
+        self.database.executemany("DELETE FROM chains WHERE id = ?", ids)
+        if missing:
+            self.run("DELETE FROM files WHERE missing")
+
+    def absorb(self, other: "Library") -> None:
+        """Add the files of `other`, with their encodings."""
+        chains = "SELECT id, name, chain, text, arrays FROM chains WHERE file = ?"
+        summaries = "SELECT weights, keys, vectors FROM summaries WHERE chain = ?"
+        with self.writing():
+            for file, *source, missing in other.run("SELECT * FROM files").fetchall():
+                rows = other.run(chains, [file]).fetchall()
+                added = self.add(Source(*source), [unpack(*row[1:]) for row in rows])
+                self.set_missing([Source(*source)], missing)
+                for new, (old, *_) in zip(added, rows, strict=False):
+                    for row in other.run(summaries, [old]):
+                        self.add_summary(new, *row)
+        if self.encodings and other.encodings:
+            for path in other.encodings.glob("*/*/[!.]*.npy"):
+                with replacing(self.encodings / path.relative_to(other.encodings)) as scratch:
+                    shutil.copyfile(path, scratch)
+
+    def add_summary(self, chain: int, weights: str, keys: bytes, vectors: bytes) -> None:
+        self.run(
+            "INSERT OR IGNORE INTO summaries SELECT id, ?, ?, ? FROM chains WHERE id = ?",
+            (weights, keys, vectors, chain),
+        )
+
+    def unsummarised(self, weights: str) -> set[int]:
+        select = """SELECT chains.id FROM chains JOIN files ON file = files.id WHERE NOT missing
+            EXCEPT SELECT chain FROM summaries WHERE weights = ?"""
+        return {chain for (chain,) in self.run(select, [weights])}
+
+    def keys(self, weights: str) -> dict[int, bytes]:
+        """For each chain that has a summary under those weights."""
+        return dict(self.run("SELECT chain, keys FROM summaries WHERE weights = ?", [weights]))
+
+    def vectors(self, entry: Entry, weights: str) -> np.ndarray:
+        select = "SELECT vectors FROM summaries WHERE chain = ? AND weights = ?"
+        if (found := self.run(select, (entry.id, weights)).fetchone()) is None:
+            raise InputError(f"{self.folder}: {entry.name} was changed just now; run this again")
+        return np.frombuffer(found[0], np.int8).reshape(entry.length, -1)
+
+    def forget_summaries(self, but: str) -> None:
+        self.run("DELETE FROM summaries WHERE weights != ?", [but])
+
+    def is_writable(self) -> bool:
+        try:
+            with self.writing():
+                self.run(f"PRAGMA user_version = {FORMAT}")
+        except sqlite3.OperationalError:
+            return False
+        return True
+
+    def copy_to(self, other: "Library") -> None:
+        self.database.backup(other.database)
