@@ -1,13 +1,15 @@
-"""A C-alpha trace as PDB or mmCIF."""
+"""One chain as PDB or mmCIF."""
 
 from pathlib import Path
 
 import gemmi
 import numpy as np
-from jaxtyping import Float
 
 from jaxthread.errors import InputError
 from jaxthread.io.text import write_text
+from jaxthread.proteins import Template
+
+NO_DATE = "1970-01-01"
 
 
 def check_model_path(path: Path) -> None:
@@ -15,32 +17,79 @@ def check_model_path(path: Path) -> None:
         raise InputError(f"{path}: a model's name must end in .pdb or .cif")
 
 
-def write_trace(
-    path: Path,
-    sequence: str,
-    trace: Float[np.ndarray, "residue 3"],
-    b_factors: Float[np.ndarray, " residue"],
-) -> None:
-    """Chain A, numbered from 1."""
-    check_model_path(path)
+def residue_name(letter: str) -> str:
+    return gemmi.expand_one_letter(letter, gemmi.ResidueKind.AA) or "UNK"
+
+
+def to_structure(template: Template) -> gemmi.Structure:
+    """Chain A, numbered along the full sequence from 1, with any pLDDT as the B-factor."""
+    sequence, places = template.in_full()
+    atoms: list[list[tuple[str, np.ndarray]]] = [
+        [("CA", place)] for place in template.alpha_carbons
+    ]
+    for index, name, position in zip(*template.atoms or (), strict=True):
+        atoms[index].insert(0 if name == b"N" else len(atoms[index]), (name.decode(), position))
     chain = gemmi.Chain("A")
-    for index, letter in enumerate(sequence):
-        atom = gemmi.Atom()
-        atom.name, atom.element, atom.occ = "CA", gemmi.Element("C"), 1.0
-        atom.pos, atom.b_iso = gemmi.Position(*trace[index]), b_factors[index]
+    for index, number in enumerate((places + 1).tolist()):
         residue = gemmi.Residue()
-        residue.name = gemmi.expand_one_letter(letter, gemmi.ResidueKind.AA) or "UNK"
-        residue.seqid, residue.label_seq = gemmi.SeqId(index + 1, " "), index + 1
+        residue.name, residue.subchain = residue_name(template.sequence[index]), "A"
+        residue.seqid, residue.label_seq = gemmi.SeqId(number, " "), number
         residue.het_flag, residue.entity_type = "A", gemmi.EntityType.Polymer
-        residue.add_atom(atom)
+        for name, position in atoms[index]:
+            atom = gemmi.Atom()
+            atom.name, atom.element, atom.occ = name, gemmi.Element(name[:1]), 1.0
+            atom.pos = gemmi.Position(*np.round(position, 3))
+            atom.b_iso = 0 if template.plddt is None else round(float(template.plddt[index]), 2)
+            residue.add_atom(atom)
         chain.add_residue(residue)
+    entity = gemmi.Entity("1")
+    entity.entity_type, entity.polymer_type = gemmi.EntityType.Polymer, gemmi.PolymerType.PeptideL
+    entity.subchains, entity.full_sequence = ["A"], [residue_name(letter) for letter in sequence]
     model, structure = gemmi.Model(1), gemmi.Structure()
     model.add_chain(chain)
-    structure.name = "model"
+    structure.name, structure.spacegroup_hm = "protein", "P 1"
     structure.add_model(model)
-    structure.setup_entities()
-    structure.entities[0].full_sequence = [residue.name for residue in chain]
-    is_pdb = path.suffix.lower() == ".pdb"
-    write_text(
-        path, structure.make_pdb_string() if is_pdb else structure.make_mmcif_document().as_string()
-    )
+    structure.entities.append(entity)
+    return structure
+
+
+def as_pdb(template: Template) -> str:
+    # mkdssp takes a file that does not begin with HEADER for mmCIF.
+    return f"{'HEADER    PROTEIN':<80}\n" + to_structure(template).make_pdb_string()
+
+
+def as_mmcif(template: Template) -> str:
+    """With the tables that mkdssp, AlphaFold and Boltz need beyond the atoms."""
+    structure = to_structure(template)
+    document = structure.make_mmcif_document(gemmi.MmcifOutputGroups(True, auth_all=True))
+    block, names = document.sole_block(), structure.entities[0].full_sequence
+    resolved = {residue.label_seq for residue in structure[0][0]}
+    kinds = sorted(set(names))
+    types = ["peptide linking" if name == "GLY" else "L-peptide linking" for name in kinds]
+    block.set_mmcif_category("_chem_comp", {"id": kinds, "type": types})
+    numbers = list(range(1, len(names) + 1))
+    scheme = {
+        "asym_id": "A",
+        "entity_id": "1",
+        "pdb_strand_id": "A",
+        "pdb_ins_code": False,
+        "hetero": "n",
+    }
+    columns: dict[str, list] = {key: [value] * len(names) for key, value in scheme.items()}
+    columns |= {"seq_id": numbers, "mon_id": names, "pdb_seq_num": numbers}
+    columns["auth_seq_num"] = [number if number in resolved else None for number in numbers]
+    block.set_mmcif_category("_pdbx_poly_seq_scheme", columns)
+    revision = {
+        "ordinal": 1,
+        "data_content_type": "Structure model",
+        "major_revision": 1,
+        "minor_revision": 0,
+        "revision_date": NO_DATE,
+    }
+    block.set_mmcif_category("_pdbx_audit_revision_history", {k: [v] for k, v in revision.items()})
+    return document.as_string()
+
+
+def write_chain(path: Path, template: Template) -> None:
+    check_model_path(path)
+    write_text(path, as_pdb(template) if path.suffix.lower() == ".pdb" else as_mmcif(template))

@@ -1,4 +1,4 @@
-"""A first model: the template's C-alphas, with gaps bridged."""
+"""A 3D model of the query's backbone."""
 
 import os
 from dataclasses import dataclass
@@ -8,27 +8,45 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxthread.alignment import Alignment
-from jaxthread.io.coordinates import write_trace
-from jaxthread.modelling.bridging import bridge
+from jaxthread.io.coordinates import write_chain
+from jaxthread.proteins import Atoms, Template
+
+ATOMS = ("N", "CA", "C", "O", "CB")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
+    """Side chains are not built."""
+
     sequence: str
-    alpha_carbons: Float[np.ndarray, "residue 3"]
-    """In angstroms, in the template's frame."""
+    atoms: Float[np.ndarray, "residue 5 3"]
+    """`ATOMS`, in angstroms, in the first template's frame. A glycine's CB is NaN."""
     confidence: Float[np.ndarray, " residue"]
-    """The alignment's, for a residue at its template's position; 0 for one that was built."""
+    """The predicted lDDT of each C-alpha, from 0 to 1."""
+    alignments: tuple[Alignment, ...]
+    """Those that it was built from."""
+
+    @property
+    def alpha_carbons(self) -> Float[np.ndarray, "residue 3"]:
+        return self.atoms[:, 1]
+
+    def as_template(self) -> Template:
+        """Chain A, numbered from 1."""
+        residues, kinds = np.nonzero(np.isfinite(self.atoms[..., 0]) & (np.array(ATOMS) != "CA"))
+        return Template(
+            name="model",
+            sequence=self.sequence,
+            alpha_carbons=self.alpha_carbons,
+            numbers=tuple(str(i + 1) for i in range(len(self.sequence))),
+            atoms=Atoms(residues, np.array(ATOMS, "S4")[kinds], self.atoms[residues, kinds]),
+            plddt=100 * self.confidence,
+        )
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """As PDB or mmCIF, by the name's ending, with 100 x confidence as the B-factor."""
-        write_trace(Path(path), self.sequence, self.alpha_carbons, 100 * self.confidence)
+        """As PDB or mmCIF, by the name's ending, with 100 x `confidence` as the B-factor."""
+        write_chain(Path(path).expanduser(), self.as_template())
 
-
-def build_model(alignment: Alignment) -> Model:
-    """A C-alpha for every query residue. Unaligned stretches are filler, not predictions."""
-    length, (rows, columns) = len(alignment.query), alignment.pairs.T
-    trace, confidence = np.zeros((length, 3)), np.zeros(length)
-    trace[rows], confidence[rows] = alignment.template.alpha_carbons[columns], alignment.confidence
-    trace, kept = bridge(trace, np.isin(np.arange(length), rows))
-    return Model(alignment.query.sequence, trace, confidence * kept)
+    def __repr__(self) -> str:
+        names = ", ".join(alignment.template.name for alignment in self.alignments)
+        lddt = self.confidence.mean()
+        return f"<Model of {len(self.sequence)} residues on {names}: predicted lDDT {lddt:.2f}>"
