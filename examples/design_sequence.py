@@ -20,6 +20,7 @@ from jaxthread.nets.drnf import Drnf
 from jaxthread.proteins import AMINO_ACIDS
 
 weights = read_weights(SHIPPED)
+config, variables = weights.network("drnf")
 language = LanguageModel(weights.language)
 template = read_template(Path(__file__).parent / "templates/1A8O.pdb.gz")
 ((_, embedding),) = language.embed([template.sequence])
@@ -28,7 +29,7 @@ target = stack([template_inputs(template, embedding, len(template))])
 
 @jax.jit
 def misplaced(query):
-    marginals = Drnf(weights.drnf).apply(weights.variables, query, target).marginals[0]
+    marginals = Drnf(config).apply(variables, query, target).marginals[0]
     return 1 - jnp.diag(marginals).mean()
 
 

@@ -1,9 +1,10 @@
 """Protein threading in JAX. Importing this loads neither JAX nor any weights."""
 
 from jaxthread.alignment import Alignment
-from jaxthread.api import align, align_many, search
+from jaxthread.api import align, align_many, align_repeats, build_model, search, search_many
 from jaxthread.errors import InputError
-from jaxthread.modelling.model import Model, build_model
+from jaxthread.modelling.measures import gdt_ts, lddt, tm_score
+from jaxthread.modelling.model import Model
 from jaxthread.search.ranking import Hit
 
 __all__ = [
@@ -13,6 +14,11 @@ __all__ = [
     "Model",
     "align",
     "align_many",
+    "align_repeats",
     "build_model",
+    "gdt_ts",
+    "lddt",
     "search",
+    "search_many",
+    "tm_score",
 ]

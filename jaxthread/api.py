@@ -1,65 +1,158 @@
 """The public functions."""
 
-from collections.abc import Iterable
-from typing import TypedDict, Unpack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
 
-from jaxthread.aligners import align_proteins, load_aligner
+from jaxthread.aligners import align_proteins, further_hits, load_aligner, reader_with
+from jaxthread.aligners.decoding import Decoder, Decoding, Ends
 from jaxthread.alignment import Alignment
+from jaxthread.errors import InputError
 from jaxthread.io.sources import (
     PathLike,
     QuerySource,
     TemplateSource,
+    as_queries,
     as_query,
     as_template,
     read_once,
-    read_templates,
+    with_distances,
 )
-from jaxthread.search.ranking import Hit, rank
+from jaxthread.modelling.model import Model
+from jaxthread.proteins import Protein
+from jaxthread.search.indexing import templates_at
+from jaxthread.search.library import Library
+from jaxthread.search.ranking import SHORTLIST, Hit, for_modelling
+
+MOST_TEMPLATES = 32
 
 
 class Settings(TypedDict, total=False):
-    method: str
+    method: str | None
+    """"ndthreader" (the default), "drnf" or "admm"."""
     weights: PathLike | None
     """A folder written by `python -m train`, in place of the shipped weights."""
     language_model: PathLike | None
     """A folder with ESM-2's `config.json` and `model.safetensors`, in place of the hub's."""
 
 
-def align(
-    query: QuerySource,
-    template: TemplateSource,
-    *,
-    chain: str | None = None,
-    **settings: Unpack[Settings],
-) -> Alignment:
+class Options(Settings, total=False):
+    chain: str | None
+    """One of a file's chains. The default is the longest."""
+    distances: PathLike | None
+    """The query's own: a trRosetta-style npz, a CASP RR file or a predicted structure."""
+    decoder: Decoder
+    cut: float
+    """Pairs of lower confidence are left out."""
+    ends: Ends
+    anchors: Sequence[tuple[int, int]]
+    """Pairs that must be matched, counted as `Alignment.pairs` are."""
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[Decoding, dict[str, Any]]:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unknown keywords {sorted(unknown)}; see jaxthread.api.Options")
+    decoding = Decoding(**{k: v for k, v in options.items() if k in Decoding.__annotations__})
+    return decoding, {k: v for k, v in options.items() if k in Settings.__annotations__}
+
+
+def align(query: QuerySource, template: TemplateSource, **options: Unpack[Options]) -> Alignment:
     """Align a sequence to a structure.
 
     `query` is a sequence, a FASTA path, a `Seq` or a `SeqRecord`. `template` is a PDB or mmCIF path
-    or a Biopython chain. `chain` picks one of a file's chains; the default is the longest.
+    or a Biopython chain.
 
-    >>> alignment = align("examples/query.fasta", "examples/templates/1A8O.pdb.gz")
+    >>> alignment = align("examples/query.fasta", "examples/templates/5MDH.pdb.gz")
     >>> alignment.pairs.shape[1], len(alignment.pairs) == len(alignment.confidence)
     (2, True)
     """
-    return align_many([(query, template)], chain=chain, **settings)[0]
+    return align_many([(query, template)], **options)[0]
 
 
 def align_many(
-    pairs: Iterable[tuple[QuerySource, TemplateSource]],
-    *,
-    chain: str | None = None,
-    **settings: Unpack[Settings],
+    pairs: Iterable[tuple[QuerySource, TemplateSource]], **options: Unpack[Options]
 ) -> list[Alignment]:
     """`align` for each (query, template), in order. A protein named many times is encoded once."""
-    sources = list(pairs)
-    queries = read_once([query for query, _ in sources], as_query)
-    templates = read_once([template for _, template in sources], lambda t: as_template(t, chain))
-    return align_proteins(load_aligner(**settings), queries, templates) if sources else []
+    sources, (decoding, settings) = list(pairs), split_options(options)
+    distances, chain = options.get("distances"), options.get("chain")
+    queries = read_once([q for q, _ in sources], lambda q: with_distances(as_query(q), distances))
+    templates = read_once([t for _, t in sources], lambda t: as_template(t, chain))
+    for query, template in zip(queries, templates, strict=True):
+        decoding.check(query, template)
+    return align_proteins(load_aligner(**settings), queries, templates, decoding) if sources else []
+
+
+def align_repeats(
+    query: QuerySource, template: TemplateSource, most: int = 10, **options: Unpack[Options]
+) -> list[Alignment]:
+    """`align`'s result, then each further one that is likely and in another register."""
+    first, (decoding, settings) = align(query, template, **options), split_options(options)
+    return further_hits(load_aligner(**settings), first, most, decoding)
+
+
+def search_proteins(
+    queries: Iterable[Protein],
+    library: Library,
+    top: int,
+    shortlist: int,
+    settings: Mapping[str, Any],
+) -> Iterator[list[Hit]]:
+    if min(top, shortlist) < 0:
+        raise InputError("top and shortlist are counts, with 0 for all")
+    aligner = load_aligner(**settings)
+    from jaxthread.search.cascade import searching  # brings in JAX
+
+    with searching(aligner, library, shortlist) as loaded:
+        yield from (loaded.hits(query, top) for query in queries)
 
 
 def search(
-    query: QuerySource, templates: PathLike, *, top: int = 0, **settings: Unpack[Settings]
+    query: QuerySource,
+    templates: PathLike,
+    *,
+    top: int = 0,
+    shortlist: int = SHORTLIST,
+    distances: PathLike | None = None,
+    **settings: Unpack[Settings],
 ) -> list[Hit]:
-    """Every protein chain in a folder of structures, best first; with `top`, only so many."""
-    protein, library = as_query(query), read_templates(templates)
-    return next(rank(load_aligner(**settings), [protein], library, top))
+    """The chains of a library or of a folder of structures, best first; with `top`, only so many.
+
+    The `shortlist` best (0 for all) get the whole aligner, and the rest a rougher one.
+    """
+    protein = with_distances(as_query(query), distances)
+    (hits,) = search_many([protein], templates, top=top, shortlist=shortlist, **settings)
+    return hits
+
+
+def search_many(
+    queries: "QuerySource | Iterable[QuerySource]",
+    templates: PathLike,
+    *,
+    top: int = 0,
+    shortlist: int = SHORTLIST,
+    **settings: Unpack[Settings],
+) -> Iterator[list[Hit]]:
+    """`search` for each query in turn, with one load. `queries` may be a FASTA file of many."""
+    sources: Iterable[Any] = [queries] if isinstance(queries, str | Path | Protein) else queries  # type: ignore[assignment]
+    proteins = [protein for source in sources for protein in as_queries(source)]
+    with templates_at(Path(templates).expanduser()) as library:
+        yield from search_proteins(proteins, library, top, shortlist, settings)
+
+
+def build_model(
+    alignments: Alignment | Sequence[Alignment] | Sequence[Hit], *, seed: int = 0
+) -> Model:
+    """The query's backbone, from one alignment or several. Side chains are not built.
+
+    Given the hits of a search, it takes the best few, and one for each domain.
+    """
+    given: list[Any] = [alignments] if isinstance(alignments, Alignment) else list(alignments)
+    chosen = for_modelling(given) if given and isinstance(given[0], Hit) else given
+    if not 0 < len(chosen) <= MOST_TEMPLATES:
+        raise InputError(f"a model takes 1 to {MOST_TEMPLATES} alignments, not {len(chosen)}")
+    if len({alignment.query.sequence for alignment in chosen}) > 1:
+        raise InputError("a model's alignments must all be of one query")
+    reader = reader_with("restraints", *chosen[0].folders)
+    from jaxthread.modelling.builder import Builder  # brings in JAX
+
+    return Builder(reader).build(chosen, seed)

@@ -6,8 +6,9 @@ import jax
 import pytest
 from hypothesis import settings
 
-from jaxthread import console
+from jaxthread import cli, console
 from jaxthread.io.structure import read_template
+from jaxthread.proteins import Template
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 jax.config.update("jax_num_cpu_devices", 2)
@@ -48,3 +49,23 @@ def run_command(monkeypatch, capsys):
         return stop.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def command(run_command):
+    return lambda *arguments: run_command(cli.app, *arguments)
+
+
+@pytest.fixture(scope="session")
+def piece():
+    """Part of a structure. Short ones share their compiled code with `capsid`."""
+
+    def cut(protein, start, stop, name=None):
+        return Template(
+            name=name or f"{protein.name}_{start}",
+            sequence=protein.sequence[start:stop],
+            alpha_carbons=protein.alpha_carbons[start:stop],
+            numbers=protein.numbers[start:stop],
+        )
+
+    return cut

@@ -12,9 +12,9 @@ from jaxthread.features.inputs import query_inputs, stack, template_inputs
 from jaxthread.features.language import LanguageModel
 from jaxthread.io.weights import read_weights
 from jaxthread.nets.contacts import contact_field
-from jaxthread.nets.drnf import Drnf
+from jaxthread.nets.drnf import Drnf, DrnfConfig
 from jaxthread.proteins import Profile
-from train.drnf import PRESETS
+from train.stages import STAGES
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,8 @@ def inputs(weights, capsid):
 
 @pytest.fixture(scope="module")
 def run(weights):
-    return jax.jit(lambda *sides: Drnf(weights.drnf).apply(weights.variables, *sides))
+    config, variables = weights.network("drnf")
+    return jax.jit(lambda *sides: Drnf(config).apply(variables, *sides))
 
 
 def test_padding_changes_nothing(run, inputs):
@@ -79,5 +80,6 @@ def test_the_field_is_the_sum_over_matches_that_do_not_cross():
 
 
 def test_the_paper_preset_has_the_papers_size(inputs):
-    shapes = jax.eval_shape(Drnf(PRESETS["paper"]).init, jax.random.key(0), *inputs(70))
+    paper = Drnf(DrnfConfig(**STAGES["drnf"].presets["paper"]))
+    shapes = jax.eval_shape(paper.init, jax.random.key(0), *inputs(70))
     assert 3e6 < sum(leaf.size for leaf in jax.tree.leaves(shapes["params"])) < 6e6

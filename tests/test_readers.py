@@ -8,7 +8,9 @@ from Bio.SeqRecord import SeqRecord
 from numpy.testing import assert_allclose
 
 from jaxthread import InputError
-from jaxthread.io.sources import as_queries, as_query, as_template, read_templates
+from jaxthread.io.sources import as_queries, as_query, as_template
+from jaxthread.numbering import match_residues, place_resolved
+from jaxthread.search.indexing import templates_at
 
 SEQUENCE = "MKTAYIAKQRQISFVKSHFSRQ"
 
@@ -126,6 +128,20 @@ def test_a_folder_skips_and_names_bad_files_and_keeps_names_apart(tmp_path, exam
     }
     for name, content in (bad | {"notes.txt": b"-", "._1A8O.pdb": b"\0"}).items():
         (tmp_path / name).write_bytes(content)
-    assert [t.name for t in read_templates(tmp_path)] == ["1A8O.cif.gz_A", "1A8O.pdb.gz_A"]
+    with templates_at(tmp_path) as library:
+        assert [e.name for e in library.entries()] == ["1A8O.cif.gz_A", "1A8O.pdb.gz_A"]
     assert len(caplog.messages) == len(bad)
     assert all(name in caplog.text for name in bad)
+
+
+def test_two_records_of_one_protein_are_matched_and_others_are_not(capsid, dehydrogenases):
+    sequence = capsid.sequence
+    pairs = match_residues("HHHHHH" + sequence, sequence[:30] + sequence[38:])
+    assert pairs[[0, -1]].tolist() == [[6, 0], [75, 61]]
+    assert match_residues(sequence, dehydrogenases[0].sequence) is None
+
+
+def test_the_authors_numbers_settle_which_side_of_a_gap_a_residue_is_on():
+    assert place_resolved("MKGW", ("1", "2", "3", "7"), "MKGSSGW").tolist() == [0, 1, 2, 6]
+    assert place_resolved("MKGW", ("1", "2", "6", "7"), "MKGSSGW").tolist() == [0, 1, 5, 6]
+    assert place_resolved("MKGW", ("1", "2", "3", "4"), "AAAAAAA") is None

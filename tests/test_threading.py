@@ -14,15 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxthread
 from eval.accuracy import recall_precision_f1
 from eval.peers import needleman_wunsch
-from jaxthread import cli
 from jaxthread.io.structure import read_template
-from jaxthread.modelling.tm_score import tm_score
+from jaxthread.modelling.measures import tm_score
 from train.references import tm_align
-
-
-@pytest.fixture
-def command(run_command):
-    return lambda *arguments: run_command(cli.app, *arguments)
 
 
 def test_the_example(command, examples, dehydrogenases, tmp_path):
@@ -81,13 +75,6 @@ def test_a_single_residue_still_gives_a_result(capsid):
     alignment = jaxthread.align("W", capsid)
     assert len(alignment.pairs) == 1
     assert alignment.probability < 0.5
-
-
-def test_search_agrees_with_its_command(command, capsid, examples):
-    hits = jaxthread.search(capsid.sequence, examples / "templates", top=2)
-    _, output, _ = command("search", capsid.sequence, examples / "templates", "--top", 2)
-    assert [line.split("\t")[1] for line in output.splitlines()[1:]] == [hit.name for hit in hits]
-    assert hits[0].name == "1A8O"
 
 
 def test_one_bad_query_loses_no_other(command, capsid, data, tmp_path):

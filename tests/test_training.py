@@ -1,17 +1,18 @@
 import json
 from collections import Counter
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 from numpy.testing import assert_allclose
 
 import jaxthread
 from jaxthread.aligners import SHIPPED
 from jaxthread.calibration import sigmoid
-from jaxthread.io.coordinates import write_trace
+from jaxthread.io.coordinates import write_chain
 from jaxthread.io.hhm import read_hhm
 from jaxthread.io.weights import read_weights, write_weights
 from train.__main__ import app
@@ -20,6 +21,7 @@ from train.dataset import Dataset
 from train.loop import Schedule, fit
 from train.references import balanced, candidates
 from train.splits import split_superfamilies
+from train.stages import STAGES
 from train.tables import Pair
 
 
@@ -60,13 +62,12 @@ def test_a_killed_run_ends_as_an_unbroken_one(tmp_path):
         fit(Line(), replace(schedule, seed=1), tmp_path / "b")
 
 
-def test_prepare_train_resume_and_use(run_command, dehydrogenases, capsid, tmp_path):
+def test_prepare_train_resume_and_use(run_command, dehydrogenases, capsid, piece, tmp_path):
     labels = ["id\tsccs\tsplit", "absent\tc.2.1.1\ttrain"]
     for protein in dehydrogenases:
         for start, sccs in ((0, "c.2.1.5"), (160, "d.162.1.1")):
-            name, span = f"{protein.name}_{start}", slice(start, start + 80)
-            trace = protein.alpha_carbons[span]
-            write_trace(tmp_path / f"pdb/{name}.pdb", protein.sequence[span], trace, np.zeros(80))
+            name = f"{protein.name}_{start}"
+            write_chain(tmp_path / f"pdb/{name}.pdb", piece(protein, start, start + 80))
             labels.append(f"{name}\t{sccs}\ttrain")
     (tmp_path / "labels.tsv").write_text("\r\n".join(labels))
     data, run = tmp_path / "data", tmp_path / "run"
@@ -88,6 +89,14 @@ def test_prepare_train_resume_and_use(run_command, dehydrogenases, capsid, tmp_p
     first, last = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
     assert last["likelihood"] < first["likelihood"]
     assert len(jaxthread.align(capsid.sequence, capsid, weights=run / "weights").pairs)
+
+    for stage in list(STAGES)[1:]:
+        earlier, run = run / "weights", tmp_path / stage
+        training = [stage, "--data", data, "--out", run, "--weights", earlier, "--preset", "tiny"]
+        assert run_command(app, *training, "--steps", 20, "--save-every", 10)[0] == 0
+        first, last = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+        assert last["loss"] < first["loss"]
+    assert list(read_weights(run / "weights").networks) == list(STAGES)
 
 
 def test_splits_share_no_superfamily():
@@ -138,9 +147,31 @@ def test_weights_survive_a_rewrite_and_a_newer_format_is_refused(tmp_path):
     for _ in range(2):
         write_weights(tmp_path, shipped)
     again = read_weights(tmp_path)
-    assert (again.drnf, again.calibration) == (shipped.drnf, shipped.calibration)
-    assert jax.tree.all(jax.tree.map(np.array_equal, again.variables, shipped.variables))
+    assert (again.calibration, again.lddt) == (shipped.calibration, shipped.lddt)
+    assert all(again.fingerprint(name) == shipped.fingerprint(name) for name in STAGES)
     assert len(list(tmp_path.iterdir())) == 2
-    (tmp_path / "config.json").write_text('{"format": 2}')
+    (tmp_path / "config.json").write_text('{"format": 99}')
     with pytest.raises(jaxthread.InputError, match="newer jaxthread"):
         read_weights(tmp_path)
+
+
+def test_weights_of_format_1_still_align_search_and_model(capsid, examples, tmp_path):
+    shipped = read_weights(SHIPPED)
+    config, variables = shipped.network("drnf")
+    arrays = {"projection": shipped.projection, "drnf": variables}
+    ocp.PyTreeCheckpointer().save(tmp_path / "arrays-0", arrays)
+    fit = {"right_pair": [1, 0, 0, 0, 0], "pair_tm": [1, 0, 0, 0, 0], "same_fold": [1, -5, 0, 0]}
+    old = {"language": asdict(shipped.language), "drnf": asdict(config), "calibration": fit}
+    (tmp_path / "config.json").write_text(json.dumps({"format": 1, "arrays": "arrays-0", **old}))
+
+    template = examples / "templates/1A8O.pdb.gz"
+    (hit,) = jaxthread.search(capsid.sequence[5:], template, weights=tmp_path)
+    assert hit.alignment.pairs.tolist() == [[i, i + 5] for i in range(65)]
+    assert (
+        jaxthread.tm_score(
+            jaxthread.build_model(hit.alignment).alpha_carbons, capsid.alpha_carbons[5:]
+        )
+        > 0.9
+    )
+    with pytest.raises(jaxthread.InputError, match="no ndthreader network"):
+        jaxthread.align(capsid.sequence, capsid, weights=tmp_path, method="ndthreader")

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from Bio import Align
 
-from jaxthread import Alignment
-from jaxthread.io.alignments import as_fasta, as_json, as_table, as_text
+from jaxthread import Alignment, Hit
+from jaxthread.io.alignments import as_fasta, as_json, as_text
+from jaxthread.io.hits import as_table
 from jaxthread.io.results import folder_names
 from jaxthread.io.text import replacing, write_text
 from jaxthread.proteins import Protein, Template
@@ -41,7 +42,9 @@ def test_text_uses_the_authors_numbers(alignment):
 
 def test_names_stay_text_in_the_table(alignment):
     hostile = replace(alignment, template=replace(alignment.template, name="=1+1\t\x1b[0m"))
-    (row,) = csv.DictReader(io.StringIO(as_table([hostile])), dialect="excel-tab")
+    (row,) = csv.DictReader(
+        io.StringIO(as_table([Hit("", 0.5, 0.25, hostile, 1.0)])), dialect="excel-tab"
+    )
     assert (row["template"], row["template_start"]) == ("'=1+1__[0m", "-1")
 
 

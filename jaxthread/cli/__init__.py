@@ -1,0 +1,15 @@
+"""The `jaxthread` command."""
+
+from jaxthread import console
+from jaxthread.cli.libraries import index, merge, remove
+from jaxthread.cli.pairwise import align, model
+from jaxthread.cli.searching import search, thread
+
+app = console.new_app("Protein threading: rank templates, align to them and build a model.")
+for command in (thread, search, align, model, index, remove, merge):
+    app.command()(command)
+
+
+def main() -> None:
+    console.keep_compiled_code()
+    console.run(app, "jaxthread")

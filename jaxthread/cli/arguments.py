@@ -1,0 +1,67 @@
+"""The arguments that several commands take, and the checks on them."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jaxthread.aligners import METHODS
+from jaxthread.errors import InputError
+from jaxthread.io.sources import as_queries, with_distances
+from jaxthread.io.text import write_text
+from jaxthread.proteins import Protein
+
+log = logging.getLogger(__name__)
+
+Query = Annotated[str, typer.Argument(help="A FASTA file of one or more proteins, or a sequence.")]
+Output = Annotated[Path | None, typer.Option("-o", "--output", help="A file, in place of stdout.")]
+Method = Annotated[
+    str | None, typer.Option(help=f"{', '.join(METHODS)}. The first is the default.")
+]
+Weights = Annotated[Path | None, typer.Option(help="A folder of weights, in place of the shipped.")]
+Language = Annotated[
+    Path | None, typer.Option(help="A folder with ESM-2's config.json and model.safetensors.")
+]
+Distances = Annotated[
+    Path | None,
+    typer.Option(help="The query's own: a trRosetta npz, a CASP RR file or a predicted structure."),
+]
+Seed = Annotated[int, typer.Option(min=0, help="For the model's starting points.")]
+
+
+@contextmanager
+def usable_queries(source: str, distances: Path | None = None) -> Iterator[list[Protein]]:
+    """Bad records are named at once, and fail the command only after the others are done."""
+    errors: list[InputError] = []
+    queries = as_queries(source, errors.append)
+    for error in errors:
+        log.error("%s", error)
+    if not queries:
+        raise typer.Exit(1)
+    if distances and len(queries) > 1:
+        raise InputError(
+            f"{distances}: distances belong to one query, and there are {len(queries)}"
+        )
+    yield [with_distances(query, distances) for query in queries]
+    if errors:
+        raise typer.Exit(1)
+
+
+def check_output(output: Path | None, *inputs: str | Path | None) -> None:
+    if output is None:
+        return
+    if output.is_dir():
+        raise InputError(f"{output}: is a folder; -o needs a file's name here")
+    if output.resolve() in [Path(s).resolve() for s in inputs if s and len(str(s)) < 256]:
+        raise InputError(f"{output}: is also an input, and would be overwritten")
+
+
+def emit(text: str, output: Path | None) -> None:
+    if output is None:
+        sys.stdout.write(text)
+    else:
+        write_text(output, text)

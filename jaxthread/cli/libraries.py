@@ -1,0 +1,95 @@
+"""The commands that build and change template libraries."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jaxthread.aligners import load_aligner, screen_of
+from jaxthread.cli.arguments import Language, Weights, check_output, emit
+from jaxthread.errors import InputError
+from jaxthread.io.hits import joined_tables
+from jaxthread.io.structure import structure_files
+from jaxthread.search.indexing import Shard, add_files, encode_fully, summarise
+from jaxthread.search.library import is_library, open_library
+
+log = logging.getLogger(__name__)
+
+
+def index(
+    folder: Annotated[
+        Path, typer.Argument(help="A folder tree of PDB or mmCIF files, or a library.")
+    ],
+    output: Annotated[Path, typer.Option("-o", "--output", help="The library, which is a folder.")],
+    shard: Annotated[
+        str, typer.Option(metavar="I/N", help="Only the Ith of N parts of the files.")
+    ] = "1/1",
+    keep_missing: Annotated[
+        bool,
+        typer.Option("--keep-missing", help="Go on searching files that have left the folder."),
+    ] = False,
+    full: Annotated[
+        bool,
+        typer.Option("--full", help="Run the language model on every chain now, not on demand."),
+    ] = False,
+    weights: Weights = None,
+    language_model: Language = None,
+) -> None:
+    """Build a library, or bring one up to date. A run that was stopped picks up where it was."""
+    part, again = Shard.parse(shard), is_library(output) and folder.resolve() == output.resolve()
+    if not again and not folder.is_file():
+        structure_files(folder)
+    with open_library(output, create=True) as library:
+        if not again:
+            add_files(library, folder, part, keep_missing)
+        aligner = load_aligner(None, weights, language_model)
+        if screen := screen_of(aligner):
+            summarise(library, screen)
+            with library.writing():
+                library.forget_summaries(but=screen.weights.fingerprint("screen"))
+        if full:
+            encode_fully(library, aligner)
+        log.info("%s: %d chains", output, len(library.entries()))
+
+
+def remove(
+    library: Annotated[Path, typer.Argument(help="A folder written by `index`.")],
+    names: Annotated[list[str] | None, typer.Argument(help="As `search` gives them.")] = None,
+    missing: Annotated[
+        bool, typer.Option("--missing", help="Also those whose files have gone.")
+    ] = False,
+) -> None:
+    """Delete templates from a library."""
+    with open_library(library) as opened, opened.writing():
+        entries = {entry.name: entry for entry in opened.entries()}
+        if unknown := [name for name in names or () if name not in entries]:
+            raise InputError(
+                f"{library}: has no template named {unknown[0]!r}; nothing was removed"
+            )
+        opened.remove([entries[name] for name in names or ()], missing)
+        log.info("%s: %d chains", library, len(opened.entries()))
+
+
+def merge(
+    parts: Annotated[
+        list[Path], typer.Argument(help="Libraries, or tables from `search`, in order.")
+    ],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="A library to add to, or a file.")
+    ] = None,
+) -> None:
+    """Join the results of `--shard` runs."""
+    if not any(map(is_library, parts)):
+        check_output(output, *parts)
+        emit(joined_tables(parts), output)
+        return
+    if output is None:
+        raise InputError("merging libraries needs -o LIBRARY")
+    if strays := [part for part in parts if not is_library(part)]:
+        raise InputError(f"{strays[0]}: not a library, as the other parts are")
+    with open_library(output, create=True) as whole:
+        for part in (part for part in parts if part.resolve() != output.resolve()):
+            with open_library(part) as other:
+                whole.absorb(other)
+        log.info("%s: %d chains", output, len(whole.entries()))

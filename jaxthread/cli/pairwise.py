@@ -1,0 +1,113 @@
+"""The commands for templates that the user has chosen."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from jaxthread.aligners import align_proteins, further_hits, load_aligner
+from jaxthread.aligners.decoding import Decoder, Decoding, Ends
+from jaxthread.api import build_model
+from jaxthread.cli.arguments import (
+    Distances,
+    Language,
+    Method,
+    Output,
+    Query,
+    Seed,
+    Weights,
+    check_output,
+    emit,
+    usable_queries,
+)
+from jaxthread.errors import InputError
+from jaxthread.io.alignments import FORMATS
+from jaxthread.io.coordinates import check_model_path
+from jaxthread.io.sources import as_query, as_template, with_distances
+from jaxthread.proteins import Protein, Template
+
+log = logging.getLogger(__name__)
+
+Chain = Annotated[str | None, typer.Option(help="The default is the longest.")]
+Anchors = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--anchor",
+        metavar="Q:T",
+        help="Match query position Q, from 1, to the template's residue numbered T. Repeatable.",
+    ),
+]
+
+
+def parse_anchor(text: str, query: Protein, template: Template) -> tuple[int, int]:
+    position, _, number = (part.strip() for part in text.partition(":"))
+    if not position.isdecimal() or not 1 <= int(position) <= len(query):
+        raise InputError(
+            f"--anchor {text}: Q:T needs a position in {query.name}, 1 to {len(query)}"
+        )
+    return int(position) - 1, template.index_of(number)
+
+
+def align(
+    query: Query,
+    template: Annotated[Path, typer.Argument(help="A PDB or mmCIF file, gzipped or not.")],
+    output: Output = None,
+    style: Annotated[Literal["text", "fasta", "json"], typer.Option("--format")] = "text",
+    chain: Chain = None,
+    decoder: Decoder = "maxacc",
+    cut: Annotated[float, typer.Option(help="Leave out pairs of lower confidence.")] = 0.0,
+    ends: Ends = "local",
+    anchors: Anchors = None,
+    repeats: Annotated[
+        int, typer.Option(min=1, help="Up to so many hits, in other registers.")
+    ] = 1,
+    distances: Distances = None,
+    method: Method = None,
+    weights: Weights = None,
+    language_model: Language = None,
+) -> None:
+    """Align each query to one template."""
+    check_output(output, query, template, distances)
+    with usable_queries(query, distances) as queries:
+        structure = as_template(template, chain)
+        shortest = min(queries, key=len)
+        known = [parse_anchor(text, shortest, structure) for text in anchors or ()]
+        decoding = Decoding(decoder, cut, ends, known)
+        aligner = load_aligner(method, weights, language_model)
+        firsts = align_proteins(aligner, queries, [structure] * len(queries), decoding)
+        found = [hit for first in firsts for hit in further_hits(aligner, first, repeats, decoding)]
+        emit(FORMATS[style](found), output)
+
+
+def model(
+    query: Annotated[str, typer.Argument(help="A FASTA file of one protein, or a sequence.")],
+    templates: Annotated[list[Path], typer.Argument(help="One or more PDB or mmCIF files.")],
+    output: Annotated[Path, typer.Option("-o", "--output", help="A .pdb or .cif file.")],
+    chain: Chain = None,
+    anchors: Anchors = None,
+    distances: Distances = None,
+    seed: Seed = 0,
+    method: Method = None,
+    weights: Weights = None,
+    language_model: Language = None,
+) -> None:
+    """Build the query's backbone on the templates. Side chains are not built."""
+    check_model_path(output)
+    check_output(output, query, distances, *templates)
+    if anchors and len(templates) > 1:
+        raise InputError("--anchor names a residue of one template, and there are several")
+    protein = with_distances(as_query(query), distances)
+    structures = [as_template(template, chain) for template in templates]
+    decoding = Decoding(
+        anchors=[parse_anchor(text, protein, structures[0]) for text in anchors or ()]
+    )
+    aligner = load_aligner(method, weights, language_model)
+    built = build_model(
+        align_proteins(aligner, [protein] * len(structures), structures, decoding), seed=seed
+    )
+    built.write(output)
+    best = max(alignment.probability for alignment in built.alignments)
+    log.info(
+        "%s: predicted lDDT %.2f, template probability %.2f", output, built.confidence.mean(), best
+    )

@@ -1,0 +1,100 @@
+"""The commands that find the templates."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jaxthread.aligners import LIKELY
+from jaxthread.api import build_model, search_proteins
+from jaxthread.cli.arguments import (
+    Distances,
+    Language,
+    Method,
+    Output,
+    Query,
+    Seed,
+    Weights,
+    check_output,
+    emit,
+    usable_queries,
+)
+from jaxthread.io.alignments import as_fasta, as_text, one_word
+from jaxthread.io.hits import as_table
+from jaxthread.io.results import folder_names
+from jaxthread.io.text import write_text
+from jaxthread.search.indexing import Shard, templates_at
+from jaxthread.search.ranking import SHORTLIST, Hit, for_modelling
+
+NOTHING_FITS = "no template is likely to have this fold"
+
+log = logging.getLogger(__name__)
+
+Templates = Annotated[Path, typer.Argument(help="A library, or a folder of PDB or mmCIF files.")]
+Top = Annotated[int, typer.Option(min=0, help="How many hits to keep for each query; 0 for all.")]
+Shortlist = Annotated[
+    int, typer.Option(min=0, help="How many templates get the whole aligner; 0 for all.")
+]
+Part = Annotated[str, typer.Option(metavar="I/N", help="Only the Ith of N blocks of the queries.")]
+
+
+def write_results(folder: Path, hits: list[Hit], seed: int) -> None:
+    alignments, best = [hit.alignment for hit in hits], hits[0]
+    build_model(for_modelling(hits), seed=seed).write(folder / "model.pdb")
+    write_text(folder / "alignments.txt", as_text(alignments))
+    write_text(folder / "alignments.fasta", as_fasta(alignments))
+    write_text(folder / "hits.tsv", as_table(hits))
+    log.info(
+        "%s: best template %s, probability %.2f, expected TM-score %.2f%s",
+        *(folder, one_word(best.name), best.probability, best.expected_tm),
+        "" if best.probability >= LIKELY else f"; {NOTHING_FITS}",
+    )
+
+
+def thread(
+    query: Query,
+    templates: Templates,
+    output: Annotated[Path, typer.Option("-o", "--output", help="The folder for the results.")],
+    top: Top = 100,
+    shortlist: Shortlist = SHORTLIST,
+    shard: Part = "1/1",
+    distances: Distances = None,
+    seed: Seed = 0,
+    method: Method = None,
+    weights: Weights = None,
+    language_model: Language = None,
+) -> None:
+    """Rank the templates, and write OUTPUT/<query id>/ with hits, alignments and a model."""
+    part = Shard.parse(shard)
+    with usable_queries(query, distances) as queries, templates_at(templates, output) as library:
+        output.mkdir(parents=True, exist_ok=True)
+        names = part.block(folder_names(protein.name for protein in queries))
+        settings = {"method": method, "weights": weights, "language_model": language_model}
+        rankings = search_proteins(part.block(queries), library, top, shortlist, settings)
+        for name, hits in zip(names, rankings, strict=True):
+            write_results(output / name, hits, seed)
+
+
+def search(
+    query: Query,
+    templates: Templates,
+    output: Output = None,
+    top: Top = 100,
+    shortlist: Shortlist = SHORTLIST,
+    shard: Part = "1/1",
+    distances: Distances = None,
+    method: Method = None,
+    weights: Weights = None,
+    language_model: Language = None,
+) -> None:
+    """Rank the templates, as a table with the best first."""
+    check_output(output, query, templates, distances)
+    part, rows = Shard.parse(shard), [as_table([])]
+    with usable_queries(query, distances) as queries, templates_at(templates) as library:
+        settings = {"method": method, "weights": weights, "language_model": language_model}
+        for hits in search_proteins(part.block(queries), library, top, shortlist, settings):
+            if hits[0].probability < LIKELY:
+                log.warning("%s: %s", one_word(hits[0].alignment.query.name), NOTHING_FITS)
+            rows.append(as_table(hits).partition("\n")[2])
+        emit("".join(rows), output)
