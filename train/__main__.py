@@ -1,20 +1,19 @@
 """`python -m train`."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from jaxthread import console
-from jaxthread.io.weights import Weights, read_weights, write_weights
+from jaxthread.io.weights import read_weights, write_weights
 from train import prepare as preparation
 from train.batches import SIZES
 from train.calibrate import calibrate as fit_calibration
 from train.dataset import Dataset
-from train.drnf import PRESETS, DrnfTask
-from train.loop import Schedule, fit
+from train.loop import Schedule
+from train.stages import STAGES, starting_weights, train_stage
 
 app = console.new_app("Prepare data and train jaxthread's networks.")
 log = logging.getLogger("train")
@@ -62,24 +61,35 @@ def embed(data: Data) -> None:
     dataset.store.fill(domain.protein.sequence for domain in dataset.domains.values())
 
 
-@app.command()
-def drnf(
-    data: Data,
-    out: Annotated[Path, typer.Option(help="The run's folder; weights go to OUT/weights.")],
-    steps: Annotated[int, typer.Option(min=1, help="In all, with those already done in OUT.")],
-    preset: Literal["shipped", "paper", "tiny"] = "shipped",
-    max_length: Annotated[int, typer.Option(max=SIZES[-1], help="Longer pairs are unused.")] = 208,
-    learning_rate: float = Schedule.learning_rate,
-    save_every: Annotated[int, typer.Option(min=1)] = Schedule.save_every,
-    seed: int = Schedule.seed,
-) -> None:
-    """Train DRNF. Running it again, with the same or more steps, resumes."""
-    dataset, config = Dataset(data), PRESETS[preset]
-    schedule = Schedule(steps, learning_rate, save_every=save_every, seed=seed)
-    variables = fit(DrnfTask(dataset, config, max_length), schedule, out)
-    store = dataset.store
-    write_weights(out / "weights", Weights(store.config, store.projection, config, variables))
-    log.info("wrote %s; `python -m train calibrate` fits its probabilities", out / "weights")
+def add_stage(name: str) -> None:
+    def command(
+        data: Data,
+        out: Annotated[Path, typer.Option(help="The run's folder; weights go to OUT/weights.")],
+        steps: Annotated[int, typer.Option(min=1, help="In all, with those already done in OUT.")],
+        weights: Annotated[
+            Path | None, typer.Option(help="The earlier stages'. The default is the shipped ones.")
+        ] = None,
+        preset: Literal["shipped", "paper", "tiny"] = "shipped",
+        max_length: Annotated[
+            int, typer.Option(max=SIZES[-1], help="Longer ones are unused.")
+        ] = 208,
+        learning_rate: float = STAGES[name].learning_rate,
+        save_every: Annotated[int, typer.Option(min=1)] = Schedule.save_every,
+        seed: int = Schedule.seed,
+    ) -> None:
+        schedule = Schedule(steps, learning_rate, save_every=save_every, seed=seed)
+        dataset = Dataset(data)
+        earlier = starting_weights(dataset, weights, name)
+        write_weights(
+            out / "weights", train_stage(name, dataset, earlier, preset, max_length, schedule, out)
+        )
+        log.info("wrote %s; `python -m train calibrate` fits its probabilities", out / "weights")
+
+    app.command(name, help=f"Train {STAGES[name].summary}. Running it again resumes.")(command)
+
+
+for stage in STAGES:
+    add_stage(stage)
 
 
 @app.command()
@@ -87,11 +97,14 @@ def calibrate(
     data: Data,
     weights: Annotated[Path, typer.Option(help="A folder of weights, which is updated.")],
     max_length: Annotated[int, typer.Option(help="Longer pairs are unused.")] = 256,
+    only: Annotated[
+        list[str] | None, typer.Option(help="A method, screen or lddt. Repeatable.")
+    ] = None,
 ) -> None:
-    """Fit confidence, probability and expected TM-score on the held-out superfamilies."""
-    trained = read_weights(weights)
-    calibration = fit_calibration(Dataset(data), trained, max_length)
-    write_weights(weights, replace(trained, calibration=calibration))
+    """Fit confidences, probabilities and expected scores on the held-out superfamilies."""
+    write_weights(
+        weights, fit_calibration(Dataset(data), read_weights(weights), max_length, only or ())
+    )
 
 
 if __name__ == "__main__":

@@ -1,32 +1,29 @@
 """Padded batches of aligned pairs, in a few fixed shapes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxthread.features.geometry import geometry
-from jaxthread.features.inputs import (
-    QueryInputs,
-    TemplateInputs,
-    query_inputs,
-    stack,
-    template_inputs,
-)
-from jaxthread.padding import pad
+from jaxthread.features.inputs import TemplateInputs, stack, template_inputs
+from jaxthread.padding import bucket, pad
+from jaxthread.proteins import Template
 from train.dataset import Dataset, Domain
 from train.splits import fold
 from train.tables import Pair
 
-SIZES = (96, 128, 160, 208, 288, 384, 512)
-RESIDUES_PER_BATCH = 1056
-FEWEST_PAIRS = 50
-"""A size with fewer pairs than this is not worth compiling: they join the next size up."""
+T = TypeVar("T")
+QueryReader = Callable[[Template, int, np.random.Generator | None], Any]
+
+SIZES = (96, 128, 160, 208, 256, 320, 400, 512)
+FEWEST_ITEMS = 50
+"""A size with fewer examples than this is not worth compiling: they join the next size up."""
 KEPT_SHAPES = 10_000
 OWN_STRUCTURE = 0.02
 """The share of examples in which a protein meets itself, to keep the easiest cases exact."""
@@ -42,7 +39,7 @@ class Labels(NamedTuple):
 
 
 class Example(NamedTuple):
-    query: QueryInputs
+    query: Any
     template: TemplateInputs
     matches: Bool[Any, "*batch query template"]
     query_atoms: Float[Any, "*batch query 2 3"]
@@ -57,38 +54,62 @@ def labels_of(domain: Domain, size: int) -> Labels:
     return Labels(*(pad(values, size) for values in classes))
 
 
-def by_size(pairs: Sequence[Pair]) -> dict[int, list[Pair]]:
-    groups: dict[int, list[Pair]] = defaultdict(list)
-    for pair in pairs:
-        groups[SIZES[np.searchsorted(SIZES, max(pair.lengths()))]].append(pair)
+def longer_side(pair: Pair) -> int:
+    return max(pair.lengths())
+
+
+def size_for(length: int) -> int:
+    return next((size for size in SIZES if size >= length), bucket(length))
+
+
+def by_size(items: Sequence[T], length: Callable[[T], int]) -> dict[int, list[T]]:
+    groups: dict[int, list[T]] = defaultdict(list)
+    for item in items:
+        groups[size_for(length(item))].append(item)
     for size, larger in pairwise(sorted(groups)):
-        if len(groups[size]) < FEWEST_PAIRS:
+        if len(groups[size]) < FEWEST_ITEMS:
             groups[larger] += groups.pop(size)
     return dict(sorted(groups.items()))
 
 
-def batch_size(size: int) -> int:
-    return max(2, RESIDUES_PER_BATCH // size)
+def draw(
+    groups: Mapping[int, Sequence[T]],
+    count: Callable[[int], int],
+    rng: np.random.Generator,
+    spare: int = 1,
+) -> tuple[int, list[T]]:
+    """A size, and `spare * count(size)` of its items. Every item is equally likely."""
+    steps = np.array([len(items) / count(size) for size, items in groups.items()])
+    size = int(rng.choice(list(groups), p=steps / steps.sum()))
+    return size, [
+        groups[size][i] for i in rng.integers(len(groups[size]), size=spare * count(size))
+    ]
+
+
+def maybe_without_profile(protein: Template, rng: np.random.Generator | None = None) -> Template:
+    """Without `rng`, always without."""
+    return protein if rng and rng.random() > WITHOUT_PROFILE else replace(protein, profile=None)
 
 
 class Batches:
-    def __init__(self, data: Dataset, pairs: Sequence[Pair]) -> None:
-        self.data, self.groups = data, by_size(pairs)
+    def __init__(
+        self, data: Dataset, pairs: Sequence[Pair], query: QueryReader, residues: int
+    ) -> None:
+        self.residues = residues
+        self.data, self.groups, self.query = data, by_size(pairs, longer_side), query
         self.shape = lru_cache(KEPT_SHAPES)(
             lambda name: geometry(data.domains[name].protein.alpha_carbons)
         )
         folds = sorted({fold(domain.sccs) for domain in data.domains.values()})
         self.fold_numbers = {label: number for number, label in enumerate(folds)}
 
+    def count(self, size: int) -> int:
+        return max(2, self.residues // size)
+
     def example(self, pair: Pair, size: int, rng: np.random.Generator | None = None) -> Example:
         """With `rng`, optional evidence is dropped at random; without, only the profiles are."""
         domains = [self.data.domains[name] for name in pair[:2]]
-        query, template = (
-            d.protein
-            if rng and rng.random() > WITHOUT_PROFILE
-            else replace(d.protein, profile=None)
-            for d in domains
-        )
+        query, template = (maybe_without_profile(domain.protein, rng) for domain in domains)
         inputs = template_inputs(
             template, self.data.store[template.sequence], size, self.shape(pair.template)
         )
@@ -97,7 +118,7 @@ class Batches:
         matches = np.zeros((size, size), bool)
         matches[tuple(pair.matches().T)] = True
         return Example(
-            query_inputs(query, self.data.store[query.sequence], size),
+            self.query(query, size, rng),
             inputs,
             matches,
             pad(self.shape(pair.query).atoms, size),
@@ -106,15 +127,14 @@ class Batches:
         )
 
     def draw(self, rng: np.random.Generator) -> Example:
-        """Every pair is equally likely, either way round. Neighbours tend to share a SCOP class."""
-        steps = np.array([len(pairs) / batch_size(size) for size, pairs in self.groups.items()])
-        size = int(rng.choice(list(self.groups), p=steps / steps.sum()))
-        pairs = [
-            self.groups[size][i]
-            for i in rng.integers(len(self.groups[size]), size=batch_size(size))
-        ]
+        """Every pair is equally likely, either way round.
+
+        A batch's pairs tend to share a SCOP class, so that they make hard negatives for each other.
+        """
+        size, pool = draw(self.groups, self.count, rng, spare=2)
+        pool.sort(key=lambda pair: self.data.domains[pair.query].sccs[0])
+        turn = int(rng.integers(len(pool)))
+        pairs = (pool[turn:] + pool[:turn])[: self.count(size)]
         pairs = [pair.swapped() if rng.random() < 0.5 else pair for pair in pairs]
         pairs = [pair.with_itself() if rng.random() < OWN_STRUCTURE else pair for pair in pairs]
-        pairs.sort(key=lambda pair: self.data.domains[pair.query].sccs[0])
-        turn = int(rng.integers(len(pairs)))
-        return stack([self.example(pair, size, rng) for pair in pairs[turn:] + pairs[:turn]])
+        return stack([self.example(pair, size, rng) for pair in pairs])

@@ -1,24 +1,41 @@
-"""Fitting the calibration on superfamilies that the network never saw."""
+"""Fitting the calibration on superfamilies that the networks never saw."""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
-from jaxthread.aligners.drnf import DrnfAligner
-from jaxthread.calibration import PRIOR, Calibration, fold_features, pair_features, sigmoid
+from jaxthread.aligners import new_aligner, reader_of, screen_of
+from jaxthread.aligners.networks import NetworkAligner
+from jaxthread.aligners.screen import ScreenAligner
+from jaxthread.calibration import (
+    PRIOR,
+    TAIL_SCORES,
+    Calibration,
+    Outputs,
+    fold_features,
+    pair_features,
+    sigmoid,
+)
 from jaxthread.errors import InputError
 from jaxthread.io.weights import Weights
-from jaxthread.modelling.tm_score import alignment_tm
+from jaxthread.modelling.builder import Builder
+from jaxthread.modelling.measures import alignment_tm, lddt
+from train.batches import longer_side, maybe_without_profile
 from train.dataset import Dataset
 from train.splits import fold
-from train.tables import is_right
+from train.tables import Pair, is_right
 
 FEWEST_PAIRS = 50
-MOST_PAIRS = 2000
-RIDGE = 1e-5
+MOST_PAIRS = {"ndthreader": 900, "screen": 900, "drnf": 900, "admm": 150}
+"""ADMM is slow, and shares NDThreader's last layers."""
+MOST_QUERIES = 500
+OWN_STRUCTURE = 0.04
+MODELS = 80
+RIDGE = 1e-6
 
 log = logging.getLogger(__name__)
 
@@ -43,44 +60,154 @@ def logistic(
     return tuple(fitted.x.round(4).tolist())
 
 
-def calibrate(data: Dataset, weights: Weights, max_length: int) -> Calibration:
-    """From the `holdout` pairs, and twice as many pairs of their proteins across folds."""
-    rng = np.random.default_rng(0)
-    pairs = [pair for pair in data.pairs["holdout"] if max(pair.lengths()) <= max_length]
-    related = [pairs[i] for i in rng.permutation(len(pairs))[:MOST_PAIRS]]
-    related = [pair.swapped() if rng.random() < 0.5 else pair for pair in related]
-    names = sorted({name for pair in related for name in pair[:2]})
-    folds = {name: fold(data.domains[name].sccs) for name in names}
-    if len(related) < FEWEST_PAIRS or len(set(folds.values())) < 2:
-        raise InputError(f"calibration needs {FEWEST_PAIRS} held-out pairs, from two folds or more")
-    drawn = rng.choice(names, (2 * len(related), 2)).tolist()
-    unrelated = [(query, template) for query, template in drawn if folds[query] != folds[template]]
-    log.info("calibrating on %d related and %d unrelated pairs", len(related), len(unrelated))
+class Calibrator:
+    """The `holdout` pairs give the confidence. Searches with `holdout` queries give the rest."""
 
-    aligner, proteins = DrnfAligner(weights, data.store), [data.domains[n].protein for n in names]
-    queries = dict(zip(names, aligner.encode_queries(proteins), strict=True))
-    templates = dict(zip(names, aligner.encode_templates(proteins), strict=True))
-    everything = [pair[:2] for pair in related] + unrelated
-    matches, outputs = zip(
-        *aligner.predict([(queries[q], templates[t]) for q, t in everything]), strict=True
-    )
+    def __init__(self, data: Dataset, weights: Weights, max_length: int) -> None:
+        self.data, self.weights, self.rng = data, weights, np.random.default_rng(0)
+        pairs = [pair for pair in data.pairs["holdout"] if longer_side(pair) <= max_length]
+        self.queries = sorted({name for pair in pairs for name in pair[:2]})
+        self.folds = {name: fold(domain.sccs) for name, domain in data.domains.items()}
+        if len(pairs) < FEWEST_PAIRS or len({self.folds[name] for name in self.queries}) < 2:
+            raise InputError(
+                f"calibration needs {FEWEST_PAIRS} held-out pairs, from two folds or more"
+            )
+        self.pairs = [self.varied(pairs[i]) for i in self.rng.permutation(len(pairs))]
+        self.templates = [protein.name for protein in data.proteins("holdout", max_length)]
 
-    right = np.concatenate(
-        [is_right(found, pair.matches()) for found, pair in zip(matches, related, strict=False)]
-    )
-    per_pair = [pair_features(output) for output in outputs]
-    closeness = []
-    for found, both in zip(matches, everything, strict=True):
-        native, template = (data.domains[name].protein for name in both)
-        closeness.append(alignment_tm(found, native, template) * len(native) / len(found))
-    is_related = np.arange(len(everything)) < len(related)
-    even = np.where(is_related, 1 / len(related), 1 / len(unrelated))
-    return Calibration(
-        logistic(list(np.vstack(per_pair[: len(related)])), right, np.ones(len(right))),
-        logistic(per_pair, closeness, even),
-        logistic(
-            [fold_features(output) for output in outputs],
-            is_related,
-            even * np.where(is_related, PRIOR, 1 - PRIOR),
-        ),
-    )
+    def varied(self, pair: Pair) -> Pair:
+        if self.rng.random() < OWN_STRUCTURE:
+            return pair.with_itself()
+        return pair.swapped() if self.rng.random() < 0.5 else pair
+
+    def aligner(self, method: str) -> NetworkAligner:
+        if method == "screen":
+            return ScreenAligner(reader_of(self.aligner("ndthreader")))
+        return new_aligner(method, self.weights, self.data.store)
+
+    def encoded(self, aligner: NetworkAligner, names: Sequence[tuple[str, ...]]) -> list:
+        queries, templates = (
+            {name: maybe_without_profile(self.data.domains[name].protein) for name in side}
+            for side in zip(*names, strict=True)
+        )
+        left = dict(zip(queries, aligner.encode_queries(list(queries.values())), strict=True))
+        right = dict(
+            zip(templates, aligner.encode_templates(list(templates.values())), strict=True)
+        )
+        return [(left[query], right[template]) for query, template in names]
+
+    def searches(self, count: int) -> tuple[list[tuple[str, ...]], np.ndarray]:
+        """About `count` of all pairings, and how many of those each stands for.
+
+        Those that the screen ranks high are likelier to be taken, since they decide the E-values.
+        """
+        queries = self.rng.permutation(self.queries)[:MOST_QUERIES].tolist()
+        names = np.array([[(query, template) for template in self.templates] for query in queries])
+        likeness = self.rng.random(names.shape[:2])
+        if screen := screen_of(self.aligner("drnf")):
+            domains = self.data.domains
+            vectors = [screen.summarise(domains[name].protein).vectors for name in self.templates]
+            for row, name in enumerate(queries):
+                (query,) = screen.encode_queries([maybe_without_profile(domains[name].protein)])
+                likeness[row] = screen.relatedness(
+                    query.encoding.vectors[: len(query.protein)], vectors
+                )
+        distinct = names[..., 0] != names[..., 1]
+        names, likeness = names[distinct], likeness[distinct]
+        related = np.array([self.folds[query] == self.folds[template] for query, template in names])
+        chances = np.zeros(len(names))
+        chances[related] = 0.35 * count / related.sum()
+        ranks = np.argsort(np.argsort(-likeness[~related])) + count / 10
+        chances[~related] = 0.65 * count / ranks / (1 / ranks).sum()
+        taken = self.rng.random(len(names)) < chances
+        return list(map(tuple, names[taken].tolist())), 1 / chances[taken].clip(max=1)
+
+    def closeness(self, outputs: Outputs, names: Sequence[str]) -> float:
+        native, template = (self.data.domains[name].protein for name in names)
+        return alignment_tm(outputs.pairs, native, template) * len(native) / len(outputs.pairs)
+
+    def fit(
+        self, method: str, searched: list[tuple[str, ...]], stands_for: np.ndarray
+    ) -> Calibration:
+        aligner, pairs = self.aligner(method), self.pairs[: MOST_PAIRS[method]]
+        step = MOST_PAIRS["ndthreader"] // MOST_PAIRS[method]
+        searched, stands_for = searched[::step], stands_for[::step]
+        log.info(
+            "calibrating %s on %d aligned and %d searched pairs", method, len(pairs), len(searched)
+        )
+        names = [*(pair[:2] for pair in pairs), *searched]
+        outputs = aligner.predict(self.encoded(aligner, names))
+        per_pair = [pair_features(output) for output in outputs]
+        right = np.concatenate(
+            [is_right(o.pairs, p.matches()) for o, p in zip(outputs, pairs, strict=False)]
+        )
+        scored = [*range(len(pairs)), *range(len(pairs), len(names), 4)]
+
+        related = np.array(
+            [self.folds[query] == self.folds[template] for query, template in searched]
+        )
+        shares = stands_for / np.where(
+            related, stands_for[related].sum(), stands_for[~related].sum()
+        )
+        # The screen ranks before it aligns, so it has only its relatedness and the constant.
+        features = np.array([fold_features(o) for o in outputs[len(pairs) :]])[
+            :, : 2 if method == "screen" else None
+        ]
+        same_fold = logistic(list(features), related, shares * np.where(related, PRIOR, 1 - PRIOR))
+        return Calibration(
+            logistic(list(np.vstack(per_pair[: len(pairs)])), right, np.ones(len(right))),
+            logistic(
+                [per_pair[i] for i in scored],
+                [self.closeness(outputs[i], names[i]) for i in scored],
+                np.ones(len(scored)),
+            ),
+            same_fold,
+            false_tail((features @ same_fold)[~related], shares[~related]),
+        )
+
+    def fit_lddt(self) -> tuple[float, ...]:
+        """From models on the right templates and, for a tenth, on wrong ones."""
+        aligner, names = (
+            reader_of(self.aligner("ndthreader")),
+            [pair[:2] for pair in self.pairs[:MODELS]],
+        )
+        names += [(query, str(self.rng.choice(self.templates))) for query, _ in names[::10]]
+        log.info("calibrating the predicted lDDT on %d models", len(names))
+        features, measured = [], []
+        for alignment in aligner.align(self.encoded(aligner, names)):
+            atoms, each = Builder(aligner).atoms([alignment], seed=0)
+            features += list(each)
+            measured += list(
+                lddt(atoms[:, 1], self.data.domains[alignment.query.name].protein.alpha_carbons)
+            )
+        return logistic(features, measured, np.ones(len(measured)))
+
+
+def false_tail(scores: np.ndarray, shares: np.ndarray) -> tuple[float, ...]:
+    """Where too few unrelated pairs score so high, it falls as fast as true log-odds make it."""
+    tail: list[float] = []
+    for score in TAIL_SCORES:
+        above = scores >= score
+        enough = above.sum() >= 5 or not tail
+        tail.append(
+            np.log(shares[above].sum() + 1e-12) if enough else tail[-1] - np.diff(TAIL_SCORES)[0]
+        )
+    return tuple(np.round(tail, 3).tolist())
+
+
+def calibrate(
+    data: Dataset, weights: Weights, max_length: int, parts: Sequence[str] = ()
+) -> Weights:
+    """`parts` are methods, "screen" and "lddt". The default is all that the weights can do."""
+    needs = {"admm": "ndthreader", "lddt": "restraints"}
+    parts = parts or [p for p in (*MOST_PAIRS, "lddt") if needs.get(p, p) in weights.networks]
+    if unknown := set(parts) - {*MOST_PAIRS, "lddt"}:
+        raise InputError(f"nothing to calibrate is named {unknown.pop()!r}")
+    if methods := [part for part in parts if part != "lddt"]:
+        calibrator = Calibrator(data, weights, max_length)
+        searched = calibrator.searches(3 * MOST_PAIRS["ndthreader"])
+        fitted = {method: calibrator.fit(method, *searched) for method in methods}
+        weights = replace(weights, calibration=weights.calibration | fitted)
+    if "lddt" in parts:
+        weights = replace(weights, lddt=Calibrator(data, weights, max_length).fit_lddt())
+    return weights

@@ -28,6 +28,8 @@ class Domain:
     secondary_structure: str = ""
     """If known, each residue's class as a digit. So too `burial`."""
     burial: str = ""
+    torsions: np.ndarray | None = None
+    """Phi and psi in radians, [residue, 2]; NaN where undefined."""
 
 
 def write_dataset(
@@ -36,6 +38,8 @@ def write_dataset(
     arrays = {}
     for name, domain in domains.items():
         arrays[f"trace/{name}"] = domain.protein.alpha_carbons
+        if domain.torsions is not None:
+            arrays[f"torsions/{name}"] = domain.torsions
         if profile := domain.protein.profile:
             arrays[f"profile/{name}"] = np.array(
                 [profile.frequencies, profile.log_odds], np.float16
@@ -78,22 +82,45 @@ class Dataset:
         self.pairs = {part: read_pairs(folder / f"pairs_{part}.tsv") for part in PARTS}
         self.domains = {}
         with np.load(folder / "arrays.npz") as arrays:
-            with_profile = set(arrays.files)
+            stored = set(arrays.files)
             for row in read_table(folder / "domains.tsv"):
                 name, sequence = row["id"], row["sequence"]
-                key = f"profile/{name}"
+                key, angles = f"profile/{name}", f"torsions/{name}"
                 protein = Template(
                     name=name,
                     sequence=sequence,
-                    profile=Profile(*arrays[key]) if key in with_profile else None,
+                    profile=Profile(*arrays[key]) if key in stored else None,
                     alpha_carbons=arrays[f"trace/{name}"],
                     numbers=tuple(map(str, range(1, len(sequence) + 1))),
                 )
                 self.domains[name] = Domain(
-                    protein, row["sccs"], row["part"], row["secondary_structure"], row["burial"]
+                    protein,
+                    row["sccs"],
+                    row["part"],
+                    row["secondary_structure"],
+                    row["burial"],
+                    arrays[angles] if angles in stored else None,
                 )
 
-    def embed(self, pairs: Sequence[Pair]) -> None:
-        """Make sure that both sides of these pairs have their language-model features."""
-        names = {name for pair in pairs for name in pair[:2]}
-        self.store.fill(self.domains[name].protein.sequence for name in names)
+    def embed(self, pairs: Sequence[Pair]) -> set[str]:
+        """The sequences of both sides of these pairs, with their features made."""
+        sequences = {self.domains[name].protein.sequence for pair in pairs for name in pair[:2]}
+        self.store.fill(sequences)
+        return sequences
+
+    def proteins(self, part: str, max_length: int, required: bool = True) -> list[Template]:
+        """A part's domains of up to `max_length` residues, with their features made."""
+        every = (domain.protein for domain in self.domains.values() if domain.part == part)
+        chosen = [protein for protein in every if len(protein) <= max_length]
+        if required and not chosen:
+            raise InputError(
+                f"no {part} domain has at most {max_length} residues: raise --max-length"
+            )
+        self.store.fill(protein.sequence for protein in chosen)
+        return chosen
+
+    def statistics(self, proteins: Sequence[Template]) -> dict[str, dict[str, np.ndarray]]:
+        """What `EvidenceNet` standardises the language model's layers by."""
+        sample = proteins[:: max(1, len(proteins) // 200)]
+        hidden = np.concatenate([self.store[p.sequence].hidden for p in sample], dtype=np.float32)
+        return {"evidence": {"mean": hidden.mean(0), "spread": hidden.std(0) + 1e-3}}

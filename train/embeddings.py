@@ -23,13 +23,16 @@ def digest(content: bytes) -> str:
 class EmbeddingStore:
     """Folders are named by the model and the projection, so stale features are never read."""
 
+    folder = None
+    """As an `Embedder`, it uses the usual language model."""
+
     def __init__(self, root: Path, config: LanguageConfig, projection: np.ndarray) -> None:
         self.config, self.projection = config, projection
         model = f"{config.repository} {config.layers}".encode()
-        self.folder = root / digest(model + projection.tobytes())
+        self.directory = root / digest(model + projection.tobytes())
 
     def path(self, sequence: str, kind: str) -> Path:
-        return self.folder / f"{digest(sequence.encode())}.{kind}.npy"
+        return self.directory / f"{digest(sequence.encode())}.{kind}.npy"
 
     def __contains__(self, sequence: str) -> bool:
         return self.path(sequence, "hidden").exists()
@@ -43,7 +46,7 @@ class EmbeddingStore:
         """Stand in for the language model of weights that were trained on this store."""
         if projection is not None and not np.array_equal(projection, self.projection):
             raise InputError(
-                f"{self.folder}: these features are not the ones that the weights read"
+                f"{self.directory}: these features are not the ones that the weights read"
             )
         self.fill(sequences)
         return enumerate(self[sequence] for sequence in sequences)

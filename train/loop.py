@@ -22,6 +22,8 @@ from jaxthread.io.text import read_text, write_text
 Variables = dict[str, Any]
 """Flax collections. Only "params" is trained."""
 
+TRAINING_ONLY = "training_only"
+"""Parameters under this name serve the loss alone, and are not exported."""
 WARM_UP = 100
 
 log = logging.getLogger(__name__)
@@ -139,4 +141,5 @@ def fit(task: Task, schedule: Schedule, out: Path) -> Variables:
                     print(line, file=file)
                 history.clear()
     result: Variables = state["variables"]
+    result["params"].pop(TRAINING_ONLY, None)
     return result

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxthread.aligners import SHIPPED
 from jaxthread.errors import InputError
+from jaxthread.features.guide import torsions_of
 from jaxthread.features.language import LanguageModel
 from jaxthread.io.hhm import read_hhm
 from jaxthread.io.structure import read_template, structure_files
@@ -56,7 +57,9 @@ def read_domains(structures: Path, labels: Path) -> dict[str, Domain]:
         except InputError as error:
             log.warning("skipped %s", error)
             continue
-        domains[name] = Domain(protein, sccs, split)
+        domains[name] = Domain(
+            protein, sccs, split, torsions=protein.atoms and torsions_of(protein)
+        )
     if not domains:
         raise InputError(f"{labels}: none of its ids has a readable structure in {structures}")
     training = {name: d for name, d in domains.items() if d.part == "train"}
@@ -75,6 +78,9 @@ def add_dssp(domains: dict[str, Domain], table: Path) -> None:
             np.array(row["accessibility"].split(","), float) / largest, BURIAL_EDGES
         )
         states = "".join(str(SECONDARY_STRUCTURE.find(state) % 8) for state in row["ss8"])
+        if row.get("phi") and row.get("psi"):
+            degrees = np.array([row[name].split(",") for name in ("phi", "psi")], np.float32).T
+            domain = replace(domain, torsions=np.radians(np.where(degrees == 360, np.nan, degrees)))
         domains[row["id"]] = replace(
             domain, secondary_structure=states, burial="".join(map(str, burial))
         )

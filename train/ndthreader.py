@@ -1,0 +1,58 @@
+"""Training NDThreader end to end, on predicted distograms and now and then on true ones."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxthread.distances import BINS, Distogram
+from jaxthread.features.geometry import alpha_and_beta
+from jaxthread.features.inputs import DistanceInputs
+from jaxthread.io.weights import Network, Weights
+from jaxthread.nets.contacts import BETA
+from jaxthread.nets.encoders import Encoders
+from jaxthread.nets.ndthreader import Ndthreader, NdthreaderConfig
+from jaxthread.proteins import Template
+from train.aligning import AlignerTask
+from train.dataset import Dataset
+from train.distograms import DistogramStore, from_levels, to_levels
+
+WITH_OWN_DISTANCES = 0.1
+"""The share of queries that come with nearly true distances, as a user's may."""
+
+
+class DistanceTask(AlignerTask):
+    """For a network whose queries come with the distograms that `weights` predict."""
+
+    def __init__(
+        self, data: Dataset, model: Encoders, max_length: int, weights: Weights, start: Network
+    ) -> None:
+        self.distograms = DistogramStore(data.store, weights)
+        super().__init__(data, model, max_length, start)
+
+    def prepare(self, sequences: set[str]) -> None:
+        self.distograms.fill(sequences)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"distograms": self.distograms.folder.name}
+
+    def query(
+        self, protein: Template, size: int, rng: np.random.Generator | None
+    ) -> DistanceInputs:
+        inputs = self.distograms.inputs(protein, size)
+        if rng and rng.random() < WITH_OWN_DISTANCES:
+            error = rng.uniform(0, 1)
+            betas = alpha_and_beta(protein.alpha_carbons)[:, BETA]
+            betas += rng.normal(0, error, betas.shape)
+            known = Distogram.of_points(betas, 0.4 + error / 2).probabilities
+            inputs.distogram[: len(protein), : len(protein), :BINS] = to_levels(known)
+        return inputs
+
+    def on_device(self, query: DistanceInputs) -> DistanceInputs:
+        return from_levels(query)
+
+
+class NdthreaderTask(DistanceTask):
+    def __init__(
+        self, data: Dataset, config: NdthreaderConfig, max_length: int, weights: Weights
+    ) -> None:
+        super().__init__(data, Ndthreader(config), max_length, weights, weights.network("drnf"))
