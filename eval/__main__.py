@@ -1,60 +1,137 @@
 """`python -m eval`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import platformdirs
 import typer
 
+import eval.ablation
 import eval.accuracy
-import eval.ranking
+import eval.models
+import eval.peer_speed
+import eval.search
 import eval.speed
 from eval.benchmarks import Benchmarks
 from jaxthread import console
-from jaxthread.aligners import SHIPPED
-from jaxthread.aligners.drnf import DrnfAligner
+from jaxthread.aligners import METHODS, SHIPPED, new_aligner
+from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.io.weights import read_weights
+from jaxthread.search.ranking import SHORTLIST
 from train.embeddings import EmbeddingStore
 
 CACHE = platformdirs.user_cache_path("jaxthread") / "eval"
 
 app = console.new_app("Measure jaxthread's accuracy and speed.")
 
-Data = Annotated[Path, typer.Option(help="The folder that holds scope40, malidup and malisam.")]
+Data = Annotated[Path, typer.Option(help="The folder that holds scope40 and the other sets.")]
 Cache = Annotated[Path, typer.Option(help="For unpacked archives and language-model features.")]
 Weights = Annotated[Path, typer.Option(help="A folder of weights.")]
 
 
-def caching_aligner(folder: Path, cache: Path) -> DrnfAligner:
+Limit = Annotated[int | None, typer.Option(min=1, help="Only so many pairs or queries.")]
+Split = Annotated[str, typer.Option(help="`val` or `test`.")]
+
+
+def caching_aligners(
+    folder: Path, cache: Path, methods: Sequence[str]
+) -> dict[str, NetworkAligner]:
     weights = read_weights(folder)
     store = EmbeddingStore(cache / "embeddings", weights.language, weights.projection)
-    return DrnfAligner(weights, store)
+    return {method: new_aligner(method, weights, store) for method in methods}
+
+
+def default_aligner(folder: Path, cache: Path) -> NetworkAligner:
+    return caching_aligners(folder, cache, METHODS[:1])[METHODS[0]]
 
 
 @app.command()
 def accuracy(
     data: Data,
     sets: Annotated[str, typer.Option(help="`val` too.")] = "test,test_profiles,malidup,malisam",
-    limit: Annotated[int | None, typer.Option(min=1, help="Only each set's first pairs.")] = None,
+    methods: str = "ndthreader,drnf",
+    limit: Limit = None,
     weights: Weights = SHIPPED,
     cache: Cache = CACHE,
 ) -> None:
     """Recall, precision, alignment TM and F1, beside Needleman-Wunsch and hhalign."""
-    benchmarks, aligner = Benchmarks(data, cache), caching_aligner(weights, cache)
+    benchmarks, aligners = (
+        Benchmarks(data, cache),
+        caching_aligners(weights, cache, methods.split(",")),
+    )
     for name in sets.split(","):
-        eval.accuracy.report(benchmarks, aligner, name, limit)
+        eval.accuracy.report(benchmarks, aligners, name, limit)
 
 
 @app.command()
-def ranking(
+def ablation(
     data: Data,
-    split: Annotated[str, typer.Option(help="`val` or `test`.")] = "test",
-    queries: int = 100,
+    split: Split = "test",
+    limit: Limit = None,
     weights: Weights = SHIPPED,
     cache: Cache = CACHE,
 ) -> None:
-    """How often the related template comes first."""
-    eval.ranking.report(Benchmarks(data, cache), caching_aligner(weights, cache), split, queries)
+    """What each part of NDThreader adds, and the distogram's contact precision."""
+    cases = Benchmarks(data, cache).cases(split)[:limit]
+    eval.ablation.report(caching_aligners(weights, cache, METHODS), split, cases)
+
+
+@app.command()
+def search(
+    data: Data,
+    split: Split = "test",
+    limit: Limit = None,
+    shortlist: int = SHORTLIST,
+    weights: Weights = SHIPPED,
+    cache: Cache = CACHE,
+) -> None:
+    """One split, all against all: sensitivity by stage, probabilities, E-values and threading."""
+    eval.search.report(
+        Benchmarks(data, cache), default_aligner(weights, cache), split, limit, shortlist
+    )
+
+
+@app.command()
+def models(
+    data: Data,
+    split: Split = "test",
+    limit: Limit = None,
+    weights: Weights = SHIPPED,
+    cache: Cache = CACHE,
+) -> None:
+    """Models on one template and on three, and their chemistry."""
+    benchmarks, aligner = Benchmarks(data, cache), default_aligner(weights, cache)
+    eval.models.report_pairs(benchmarks, aligner, split, limit)
+    eval.models.report_several(benchmarks, aligner, split, limit and -(-limit // 6))
+    eval.models.report_examples(benchmarks, aligner, own=10)
+
+
+@app.command()
+def cameo(
+    data: Data,
+    limit: Limit = None,
+    shortlist: int = SHORTLIST,
+    weights: Weights = SHIPPED,
+    cache: Cache = CACHE,
+) -> None:
+    """The whole job on recent chains, with all of SCOPe40 as the library."""
+    eval.models.report_cameo(
+        Benchmarks(data, cache), default_aligner(weights, cache), limit, shortlist
+    )
+
+
+@app.command()
+def peers(
+    data: Data,
+    pairs: int = 100,
+    times: Annotated[int, typer.Option(min=1, help="Also time a library so much larger.")] = 10,
+    cache: Cache = CACHE,
+) -> None:
+    """The speed of aligning and of searching, beside hhalign and hhsearch."""
+    benchmarks = Benchmarks(data, cache)
+    eval.peer_speed.report_search(benchmarks, times)
+    eval.peer_speed.report_pairs(benchmarks, caching_aligners(SHIPPED, cache, METHODS[:2]), pairs)
 
 
 @app.command()

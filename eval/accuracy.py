@@ -2,20 +2,18 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
+from scipy.stats import mannwhitneyu
 
 from eval.benchmarks import CURATED_SETS, Benchmarks, Case
 from eval.peers import hhalign, needleman_wunsch
 from eval.tables import print_table
 from jaxthread.aligners import Aligner, align_proteins
 from jaxthread.alignment import Alignment
-from jaxthread.modelling.model import build_model
-from jaxthread.modelling.tm_score import alignment_tm, tm_score
-from jaxthread.proteins import Protein
 from train.tables import is_right
 
 TM_BINS = (0.45, 0.55, 0.65, 0.8, 1.0)
@@ -51,7 +49,7 @@ def report_scope(name: str, cases: Sequence[Case], methods: dict[str, list[np.nd
             [
                 [
                     *recall_precision_f1(found, case.reference)[:2],
-                    alignment_tm(found, case.query, case.template),
+                    case.alignment_tm(found),
                 ]
                 for found, case in zip(alignments, cases, strict=True)
             ]
@@ -73,32 +71,46 @@ def report_curated(name: str, cases: Sequence[Case], methods: dict[str, list[np.
     print_table(f"{name} ({len(cases)} pairs)", ["method", "F1, core", "F1, all columns"], rows)
 
 
-def report_estimates(name: str, cases: Sequence[Case], alignments: Sequence[Alignment]) -> None:
-    both = list(zip(alignments, cases, strict=True))
-    confidence = np.concatenate([alignment.confidence for alignment in alignments])
-    right = np.concatenate([is_right(a.pairs, case.reference) for a, case in both])
-    errors = [a.expected_tm - alignment_tm(a.pairs, case.query, case.template) for a, case in both]
-    models = [
-        tm_score(build_model(a).alpha_carbons, case.query.alpha_carbons, len(case.query))
-        for a, case in both
-    ]
-    print_table(
-        f"{name}, estimates and models",
-        ["calibration error of the confidence", "mean error of the expected TM", "model TM"],
-        [[calibration_error(confidence, right), np.abs(errors).mean(), np.mean(models)]],
+def area_under_curve(scores: np.ndarray, happened: np.ndarray) -> float:
+    return float(
+        mannwhitneyu(scores[happened], scores[~happened]).statistic
+        / happened.sum()
+        / (~happened).sum()
     )
 
 
-def report(benchmarks: Benchmarks, aligner: Aligner, name: str, limit: int | None) -> None:
+def report_estimates(name: str, cases: Sequence[Case], ours: dict[str, list[Alignment]]) -> None:
+    def row(method: str) -> list[object]:
+        both = list(zip(ours[method], cases, strict=True))
+        confidence = np.concatenate([alignment.confidence for alignment, _ in both])
+        right = np.concatenate([is_right(a.pairs, case.reference) for a, case in both])
+        errors = [a.expected_tm - case.alignment_tm(a.pairs) for a, case in both]
+        return [
+            method,
+            calibration_error(confidence, right),
+            area_under_curve(confidence, right),
+            np.abs(errors).mean(),
+        ]
+
+    header = ["calibration error of the confidence", "its AUC", "mean error of the expected TM"]
+    print_table(f"{name}, estimates", ["method", *header], map(row, ours))
+
+
+def aligned(aligner: Aligner, cases: Sequence[Case]) -> list[Alignment]:
+    return align_proteins(
+        aligner, [case.sequence() for case in cases], [case.template for case in cases]
+    )
+
+
+def report(
+    benchmarks: Benchmarks, aligners: Mapping[str, Aligner], name: str, limit: int | None
+) -> None:
     cases = benchmarks.cases(name)[:limit]
-    queries = [Protein(name=case.query.name, sequence=case.query.sequence) for case in cases]
-    ours = align_proteins(aligner, queries, [case.template for case in cases])
-    methods = {
-        "jaxthread": [alignment.pairs for alignment in ours],
-        "Needleman-Wunsch": [
-            needleman_wunsch(c.query.sequence, c.template.sequence) for c in cases
-        ],
-    }
+    ours = {method: aligned(aligner, cases) for method, aligner in aligners.items()}
+    methods = {method: [a.pairs for a in alignments] for method, alignments in ours.items()}
+    methods["Needleman-Wunsch"] = [
+        needleman_wunsch(c.query.sequence, c.template.sequence) for c in cases
+    ]
     if name == "test_profiles" and shutil.which("hhalign"):
         folder = benchmarks.unpacked("scope40/profiles")
         files = [(folder / f"{c.query.name}.hhm", folder / f"{c.template.name}.hhm") for c in cases]

@@ -1,7 +1,7 @@
 """The benchmark sets, as proteins with reference alignments."""
 
 import tarfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
@@ -9,9 +9,14 @@ from tempfile import mkdtemp
 import numpy as np
 from jaxtyping import Int
 
+from jaxthread.alignment import Alignment
 from jaxthread.errors import InputError
 from jaxthread.io.structure import read_template
-from jaxthread.proteins import Template
+from jaxthread.modelling.measures import alignment_tm, tm_score
+from jaxthread.numbering import match_residues
+from jaxthread.proteins import Protein, Template
+from jaxthread.search.indexing import add_files
+from jaxthread.search.library import open_library
 from train.splits import fold
 from train.tables import columns_of, matched_positions, read_pairs, read_table
 
@@ -29,6 +34,46 @@ class Case:
     tm: float | None = None
     new_fold: bool = False
     """Whether the training split lacks the pair's fold."""
+    scored: dict[bytes, float] = field(default_factory=dict)
+
+    def sequence(self) -> Protein:
+        return sequence_of(self.query)
+
+    def alignment_tm(self, pairs: np.ndarray) -> float:
+        if (key := pairs.tobytes()) not in self.scored:
+            self.scored[key] = alignment_tm(pairs, self.query, self.template)
+        return self.scored[key]
+
+
+def sequence_of(structure: Template) -> Protein:
+    return Protein(name=structure.name, sequence=structure.sequence)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A whole chain, of which some residues have coordinates."""
+
+    query: Protein
+    native: Template
+    places: Int[np.ndarray, "residue 2"]
+    """Each resolved residue's position in the query, and its index in `native`."""
+
+    def model_tm(self, trace: np.ndarray) -> float:
+        return tm_score(trace[self.places[:, 0]], self.native.alpha_carbons[self.places[:, 1]])
+
+    def alignment_tm(self, alignment: Alignment) -> float:
+        _, resolved, matched = np.intersect1d(
+            self.places[:, 0], alignment.pairs[:, 0], return_indices=True
+        )
+        pairs = np.column_stack([self.places[resolved, 1], alignment.pairs[matched, 1]])
+        return alignment_tm(pairs, self.native, alignment.template)
+
+    @classmethod
+    def of(cls, native: Template, query: Protein | None = None) -> "Target":
+        query = query or sequence_of(native)
+        if (places := match_residues(query.sequence, native.sequence)) is None:
+            raise InputError(f"{native.name}: the structure does not have the query's sequence")
+        return cls(query, native, places)
 
 
 class Benchmarks:
@@ -56,6 +101,29 @@ class Benchmarks:
     def domains(self) -> dict[str, dict[str, str]]:
         rows = read_table(self.data / "scope40/domains.tsv", "id", "sccs", "split")
         return {row["id"]: row for row in rows}
+
+    def cameo(self) -> list[Target]:
+        return [
+            Target.of(
+                self.structure("cameo", row["id"]),
+                Protein(name=row["id"], sequence=row["sequence"]),
+            )
+            for row in read_table(self.data / "cameo/targets.tsv", "id", "sequence")
+        ]
+
+    def library(self, split: str) -> Path:
+        """Of one split's domains, or of "all". It stays in the cache."""
+        links, structures = (
+            self.cache_folder / f"{split}-structures",
+            self.unpacked("scope40/structures"),
+        )
+        links.mkdir(parents=True, exist_ok=True)
+        for name, row in self.domains().items():
+            if split in ("all", row["split"]) and not (links / f"{name}.pdb").is_symlink():
+                (links / f"{name}.pdb").symlink_to((structures / f"{name}.pdb").resolve())
+        with open_library(self.cache_folder / f"{split}-library", create=True) as library:
+            add_files(library, links)
+        return self.cache_folder / f"{split}-library"
 
     def cases(self, name: str) -> list[Case]:
         if name in SCOPE_SETS:

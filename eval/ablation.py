@@ -1,0 +1,99 @@
+"""What each part of NDThreader adds, and how good the distogram is."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from eval.accuracy import recall_precision_f1
+from eval.benchmarks import Case
+from eval.tables import print_table
+from jaxthread import crf
+from jaxthread.aligners import reader_of
+from jaxthread.aligners.admm import AdmmAligner, Alternation
+from jaxthread.aligners.networks import NetworkAligner
+from jaxthread.distances import CONTACT_BINS, Distogram
+from jaxthread.features.geometry import alpha_and_beta
+from jaxthread.nets.contacts import BETA
+from jaxthread.nets.pairs import Scored
+from jaxthread.proteins import Protein
+from train.distogram import contact_precision
+
+AT_ONCE = 50
+
+
+@dataclass(frozen=True)
+class WithoutRefiner(Alternation):
+    def __call__(
+        self, variables: Any, query: Any, template: Any, constraints: crf.Options
+    ) -> Scored:
+        objective, matches = self.first_alignment(variables, query, template, constraints)
+        only: crf.Options = {**objective.options, "force": matches > 0, "forbid": matches == 0}
+        return Scored(objective.scores, only, objective.scores, matches, matches.sum((1, 2)))
+
+
+def admm_alone(aligner: NetworkAligner, **changes: float) -> NetworkAligner:
+    alone = AdmmAligner(aligner.weights, aligner.language)
+    alone.score = WithoutRefiner(alone.first.model, alone.second.model, **changes)
+    return alone
+
+
+def with_true_distances(case: Case) -> Protein:
+    betas = alpha_and_beta(case.query.alpha_carbons)[:, BETA]
+    return replace(case.sequence(), distances=Distogram.of_points(betas))
+
+
+def measure(aligner: NetworkAligner, cases: Sequence[Case], native: bool = False) -> list[float]:
+    """Recall, precision and alignment TM, and the median milliseconds for an encoded pair."""
+    values, times = [], []
+    for start in range(0, len(cases), AT_ONCE):
+        chosen = cases[start : start + AT_ONCE]
+        queries = aligner.encode_queries(
+            [with_true_distances(c) if native else c.sequence() for c in chosen]
+        )
+        pairs = list(
+            zip(queries, aligner.encode_templates([c.template for c in chosen]), strict=True)
+        )
+        began = time.perf_counter()
+        found = aligner.align(pairs)
+        times.append(1000 * (time.perf_counter() - began) / len(chosen))
+        values += [
+            [*recall_precision_f1(a.pairs, c.reference)[:2], c.alignment_tm(a.pairs)]
+            for a, c in zip(found, chosen, strict=True)
+        ]
+    return [*np.mean(values, axis=0), round(np.median(times))]
+
+
+def report(aligners: dict[str, NetworkAligner], name: str, cases: Sequence[Case]) -> None:
+    variants = {
+        "DRNF": (aligners["drnf"], False),
+        "with ADMM": (admm_alone(aligners["admm"]), False),
+        "with ADMM and the refiner in turn": (aligners["admm"], False),
+        "end to end": (aligners["ndthreader"], False),
+        "end to end, true distances": (aligners["ndthreader"], True),
+    }
+    print_table(
+        f"{name}: {len(cases)} pairs",
+        ["aligner", "recall", "precision", "alignment TM", "ms a pair"],
+        (
+            [label, *measure(aligner, cases, native)]
+            for label, (aligner, native) in variants.items()
+        ),
+    )
+
+    reader, precisions = reader_of(aligners["ndthreader"]), []
+    for case in {case.query.name: case for case in cases}.values():
+        ((_, embedding),) = reader.language.embed([case.query.sequence], reader.weights.projection)
+        assert embedding.attention is not None
+        ours = reader.distogram(case.sequence(), embedding)[..., :CONTACT_BINS].sum(-1, np.float32)
+        betas = alpha_and_beta(case.query.alpha_carbons)[:, BETA]
+        precisions.append(
+            [contact_precision(m, betas) for m in (ours, embedding.attention[..., 0])]
+        )
+    print_table(
+        f"Precision of the top L long-range contacts, over {len(precisions)} queries",
+        ["distogram", "ESM-2's contact head"],
+        [np.mean(precisions, axis=0).tolist()],
+    )
