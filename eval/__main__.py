@@ -11,6 +11,7 @@ import eval.ablation
 import eval.accuracy
 import eval.models
 import eval.peer_speed
+import eval.profiles
 import eval.search
 import eval.speed
 from eval.benchmarks import Benchmarks
@@ -119,6 +120,23 @@ def cameo(
     eval.models.report_cameo(
         Benchmarks(data, cache), default_aligner(weights, cache), limit, shortlist
     )
+
+
+@app.command()
+def profiles(
+    data: Data, limit: Limit = None, weights: Weights = SHIPPED, cache: Cache = CACHE
+) -> None:
+    """Accuracy with and without profiles, ExMachina's claims, and our profiles against hhmake's."""
+    aligners = caching_aligners(weights, cache, ["ndthreader", "drnf", "knn"])
+    eval.profiles.report(Benchmarks(data, cache), aligners, limit)
+
+
+@app.command()
+def neighbours(data: Data, weights: Weights = SHIPPED, cache: Cache = CACHE) -> None:
+    """The speed of ExMachina's neighbour search, beside FAISS."""
+    from eval.knn_speed import report  # only this command needs FAISS
+
+    report(Benchmarks(data, cache), read_weights(weights))
 
 
 @app.command()

@@ -11,6 +11,7 @@ from jaxtyping import Int
 
 from jaxthread.alignment import Alignment
 from jaxthread.errors import InputError
+from jaxthread.io.sources import as_template
 from jaxthread.io.structure import read_template
 from jaxthread.modelling.measures import alignment_tm, tm_score
 from jaxthread.numbering import match_residues
@@ -101,6 +102,14 @@ class Benchmarks:
     def domains(self) -> dict[str, dict[str, str]]:
         rows = read_table(self.data / "scope40/domains.tsv", "id", "sccs", "split")
         return {row["id"]: row for row in rows}
+
+    def profiled(self, case: Case) -> tuple[Protein, Template]:
+        """Both sides, with their HHblits profiles."""
+        query, template = (
+            as_template(side, profile=self.unpacked("scope40/profiles") / f"{side.name}.hhm")
+            for side in (case.query, case.template)
+        )
+        return replace(case.sequence(), profile=query.profile), template
 
     def cameo(self) -> list[Target]:
         return [

@@ -29,7 +29,7 @@ MOST_TEMPLATES = 32
 
 class Settings(TypedDict, total=False):
     method: str | None
-    """"ndthreader" (the default), "drnf" or "admm"."""
+    """"ndthreader" (the default), "drnf", "admm" or "knn"."""
     weights: PathLike | None
     """A folder written by `python -m train`, in place of the shipped weights."""
     language_model: PathLike | None
@@ -41,7 +41,9 @@ class Options(Settings, total=False):
     """One of a file's chains. The default is the longest."""
     distances: PathLike | None
     """The query's own: a trRosetta-style npz, a CASP RR file or a predicted structure."""
-    decoder: Decoder
+    template_profile: PathLike | None
+    """An MSA or a profile of the template."""
+    decoder: Decoder | None
     cut: float
     """Pairs of lower confidence are left out."""
     ends: Ends
@@ -59,8 +61,8 @@ def split_options(options: Mapping[str, Any]) -> tuple[Decoding, dict[str, Any]]
 def align(query: QuerySource, template: TemplateSource, **options: Unpack[Options]) -> Alignment:
     """Align a sequence to a structure.
 
-    `query` is a sequence, a FASTA path, a `Seq` or a `SeqRecord`. `template` is a PDB or mmCIF path
-    or a Biopython chain.
+    `query` is a sequence, a `Seq`, a `SeqRecord`, or the path of a FASTA file, an MSA or a
+    profile. `template` is a PDB or mmCIF path or a Biopython chain.
 
     >>> alignment = align("examples/query.fasta", "examples/templates/5MDH.pdb.gz")
     >>> alignment.pairs.shape[1], len(alignment.pairs) == len(alignment.confidence)
@@ -76,7 +78,9 @@ def align_many(
     sources, (decoding, settings) = list(pairs), split_options(options)
     distances, chain = options.get("distances"), options.get("chain")
     queries = read_once([q for q, _ in sources], lambda q: with_distances(as_query(q), distances))
-    templates = read_once([t for _, t in sources], lambda t: as_template(t, chain))
+    templates = read_once(
+        [t for _, t in sources], lambda t: as_template(t, chain, options.get("template_profile"))
+    )
     for query, template in zip(queries, templates, strict=True):
         decoding.check(query, template)
     return align_proteins(load_aligner(**settings), queries, templates, decoding) if sources else []

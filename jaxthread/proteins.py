@@ -15,9 +15,14 @@ from jaxthread.numbering import place_resolved
 AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"
 """The column order of every per-amino-acid array. Index 20 stands for any other letter."""
 
+INDICES = np.array([AMINO_ACIDS.find(chr(code)) % 21 for code in range(128)], np.uint8)
 MAX_LENGTH = 4000
 LEAST_PLDDT = 50
 """Below this, AlphaFold's authors say that coordinates should not be interpreted."""
+
+
+def residue_indices(sequence: str) -> Int[np.ndarray, " residue"]:
+    return INDICES[np.frombuffer(sequence.encode(), np.uint8)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,8 @@ class Protein:
     name: str
     sequence: str
     profile: Profile | None = None
+    a3m: str | None = None
+    """The alignment behind the profile, to pass on to other programs."""
     distances: Distances | None = None
     """For a query, what is known beyond our own prediction."""
 
@@ -67,8 +74,8 @@ class Protein:
         self, other: "Protein", pairs: Int[np.ndarray, "pair 2"]
     ) -> Bool[np.ndarray, " pair"]:
         """Whether each pair of positions holds the same, known amino acid."""
-        ours, theirs = (np.frombuffer(p.sequence.encode(), np.uint8) for p in (self, other))
-        return (ours[pairs[:, 0]] == theirs[pairs[:, 1]]) & (ours[pairs[:, 0]] != ord("X"))
+        ours, theirs = residue_indices(self.sequence), residue_indices(other.sequence)
+        return (ours[pairs[:, 0]] == theirs[pairs[:, 1]]) & (ours[pairs[:, 0]] < 20)
 
 
 class Atoms(NamedTuple):

@@ -111,7 +111,7 @@ def test_trrosetta_bins_are_put_in_ours(tmp_path):
     "text",
     [
         "2 7 0.9\n1 8 0.01",
-        "PFRMAT RR\r\nMODEL 1\r\nmkta\r\nyiak\r\n\r\n2 7 0 8 0.9\r\nEND\r\nMODEL 2\r\n1 8 0 8 1\r\n",
+        "PFRMAT RR\r\nMODEL 1\r\nmkta\r\nyiak\r\n\r\n2 7 0 8 0.9\r\nEND\r\n1 8 0 8 1\r\n",
         "RMODE 2\n2 7 0.9 0 0.4 0.5 0.1 0 0 0 0 0 0",
     ],
 )

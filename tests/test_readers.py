@@ -70,10 +70,7 @@ def test_a_mistyped_path_is_never_a_sequence(path):
         as_query(path)
 
 
-def test_an_msa_or_a_structure_is_not_taken_for_queries(tmp_path, data):
-    (tmp_path / "q.a3m").write_text(">q\nMKT\n>hit\nMaKT\n")
-    with pytest.raises(InputError, match="MSA"):
-        as_queries(tmp_path / "q.a3m")
+def test_a_structure_is_not_taken_for_queries(data):
     with pytest.raises(InputError, match="is a structure"):
         as_queries(data / "1HYH.pdb.gz")
 

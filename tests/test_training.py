@@ -13,7 +13,6 @@ import jaxthread
 from jaxthread.aligners import SHIPPED
 from jaxthread.calibration import sigmoid
 from jaxthread.io.coordinates import write_chain
-from jaxthread.io.hhm import read_hhm
 from jaxthread.io.weights import read_weights, write_weights
 from train.__main__ import app
 from train.calibrate import logistic
@@ -97,6 +96,9 @@ def test_prepare_train_resume_and_use(run_command, dehydrogenases, capsid, piece
         first, last = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
         assert last["loss"] < first["loss"]
     assert list(read_weights(run / "weights").networks) == list(STAGES)
+    assert (
+        "have profiles" in run_command(app, "knn", "--data", data, "--weights", run / "weights")[0]
+    )
 
 
 def test_splits_share_no_superfamily():
@@ -131,15 +133,6 @@ def test_logistic_recovers_its_coefficients_from_group_means():
     groups = np.random.default_rng(0).normal(size=(200, 3, 2))
     means = sigmoid(groups @ [1.5, -0.5]).mean(1)
     assert_allclose(logistic(list(groups), means, np.ones(200)), [1.5, -0.5], atol=0.02)
-
-
-def test_hhm_columns_are_put_in_our_order(tmp_path):
-    header = "NULL   " + "4322\t" * 20 + "\nHMM    " + "\t".join("ACDEFGHIKLMNPQRSTVWY")
-    state = "C 1    1000\t1000\t" + "*\t" * 18 + "1\n       0\t*\t*\t*\t*\t*\t*\t1000\t0\t0"
-    (tmp_path / "p.hhm").write_text(f"HHsearch 1.5\n#\n{header}\n M->M\n 0\n{state}\n\n//\n")
-    protein = read_hhm(tmp_path / "p.hhm")
-    assert protein.sequence == "C"
-    assert protein.profile.frequencies[0, :5].tolist() == [0.5, 0, 0, 0, 0.5]
 
 
 def test_weights_survive_a_rewrite_and_a_newer_format_is_refused(tmp_path):

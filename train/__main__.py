@@ -12,6 +12,7 @@ from train import prepare as preparation
 from train.batches import SIZES
 from train.calibrate import calibrate as fit_calibration
 from train.dataset import Dataset
+from train.knn import with_cells
 from train.loop import Schedule
 from train.stages import STAGES, starting_weights, train_stage
 
@@ -38,7 +39,9 @@ def prepare(
     most_pairs: Annotated[int, typer.Option(min=1, help="New training pairs to keep.")] = 190_000,
     max_length: Annotated[int, typer.Option(help="The longest domain in a new pair.")] = SIZES[-1],
     dssp: Annotated[Path | None, typer.Option(help="A TSV with id, ss8, accessibility.")] = None,
-    profiles: Annotated[Path | None, typer.Option(help="A folder of <id>.hhm files.")] = None,
+    profiles: Annotated[
+        Path | None, typer.Option(help="A folder of profiles or MSAs named by id.")
+    ] = None,
     refit_projection: Annotated[bool, typer.Option(help="Fit new attention mixtures.")] = False,
 ) -> None:
     """Split the domains by superfamily and make reference alignments. Running it again resumes."""
@@ -90,6 +93,17 @@ def add_stage(name: str) -> None:
 
 for stage in STAGES:
     add_stage(stage)
+
+
+@app.command()
+def knn(
+    data: Data,
+    weights: Annotated[Path, typer.Option(help="A folder of weights, which is updated.")],
+    cells: Annotated[int, typer.Option(min=1, help="How many training cells to keep.")] = 2**17,
+    proteins: Annotated[int, typer.Option(min=2, help="From at most so many domains.")] = 700,
+) -> None:
+    """Collect ExMachina's training cells, from the pairs that have profiles."""
+    write_weights(weights, with_cells(Dataset(data), read_weights(weights), cells, proteins))
 
 
 @app.command()

@@ -30,8 +30,8 @@ from train.splits import fold
 from train.tables import Pair, is_right
 
 FEWEST_PAIRS = 50
-MOST_PAIRS = {"ndthreader": 900, "screen": 900, "drnf": 900, "admm": 150}
-"""ADMM is slow, and shares NDThreader's last layers."""
+MOST_PAIRS = {"ndthreader": 900, "screen": 900, "drnf": 900, "admm": 100, "knn": 60}
+"""Fewer for the slow methods."""
 MOST_QUERIES = 500
 OWN_STRUCTURE = 0.04
 MODELS = 80

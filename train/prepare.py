@@ -11,7 +11,7 @@ from jaxthread.aligners import SHIPPED
 from jaxthread.errors import InputError
 from jaxthread.features.guide import torsions_of
 from jaxthread.features.language import LanguageModel
-from jaxthread.io.hhm import read_hhm
+from jaxthread.io.profiles import add_profile, profiles_in
 from jaxthread.io.structure import read_template, structure_files
 from jaxthread.io.text import without_gz
 from jaxthread.io.weights import read_weights
@@ -87,14 +87,12 @@ def add_dssp(domains: dict[str, Domain], table: Path) -> None:
 
 
 def add_profiles(domains: dict[str, Domain], folder: Path) -> None:
-    for name, domain in domains.items():
-        if (path := folder / f"{name}.hhm").exists():
-            master = read_hhm(path)
-            if master.sequence == domain.protein.sequence:
-                protein = replace(domain.protein, profile=master.profile)
-                domains[name] = replace(domain, protein=protein)
-            else:
-                log.warning("skipped %s: its sequence is not the structure's", path)
+    for stem, (path, *_) in profiles_in([folder]).items():
+        if domain := domains.get(stem.name):
+            try:
+                domains[stem.name] = replace(domain, protein=add_profile([domain.protein], path)[0])
+            except InputError as error:
+                log.warning("skipped %s", error)
 
 
 def ready_pairs(tables: Sequence[Path], domains: dict[str, Domain]) -> list[Pair]:

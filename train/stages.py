@@ -75,6 +75,7 @@ def starting_weights(data: Dataset, folder: Path | None, stage: str) -> Weights:
         raise InputError(
             f"{folder or SHIPPED}: these weights read other features than the data has"
         )
+    earlier.append("knn")  # which depends on no network
     networks = {name: network for name, network in weights.networks.items() if name in earlier}
     fitted = {
         k: v for k, v in weights.calibration.items() if k.replace("admm", "ndthreader") in earlier

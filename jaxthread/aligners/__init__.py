@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from jaxthread.features.language import Embedder, LanguageConfig
     from jaxthread.io.weights import Weights
 
-METHODS = ("ndthreader", "drnf", "admm")
+METHODS = ("ndthreader", "drnf", "admm", "knn")
 LIKELY = 0.5
 """A hit of lower probability is not taken for a real one."""
 # A query's encoding grows with the square of its length: this many cells take about 300 MB.
@@ -94,9 +94,12 @@ def further_hits(
 def new_aligner(method: str, weights: "Weights", language: "Embedder") -> "NetworkAligner":
     from jaxthread.aligners.admm import AdmmAligner
     from jaxthread.aligners.drnf import DrnfAligner
+    from jaxthread.aligners.knn import KnnAligner
     from jaxthread.aligners.ndthreader import NdthreaderAligner
 
-    kinds = {kind.METHOD: kind for kind in (NdthreaderAligner, DrnfAligner, AdmmAligner)}
+    kinds = {
+        kind.METHOD: kind for kind in (NdthreaderAligner, DrnfAligner, AdmmAligner, KnnAligner)
+    }
     aligner: NetworkAligner = kinds[method](weights, language)
     return aligner
 

@@ -20,7 +20,8 @@ SAME_REGISTER = 8
 
 @dataclass(frozen=True, eq=False)
 class Decoding:
-    decoder: Decoder = "maxacc"
+    decoder: Decoder | None = None
+    """The default is the method's own."""
     cut: float = 0.0
     """Pairs of lower confidence are left out."""
     ends: Ends = "local"
@@ -31,7 +32,7 @@ class Decoding:
 
     def __post_init__(self) -> None:
         for name, choices in (("decoder", get_args(Decoder)), ("ends", get_args(Ends))):
-            if getattr(self, name) not in choices:
+            if (getattr(self, name) or choices[0]) not in choices:
                 raise InputError(f"{name} is {' or '.join(choices)}, not {getattr(self, name)!r}")
         if not 0 <= self.cut <= 1:
             raise InputError(f"the cut is a confidence, from 0 to 1, not {self.cut}")

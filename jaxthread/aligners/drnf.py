@@ -3,7 +3,6 @@
 from typing import Any
 
 from jaxthread.aligners.networks import Bound, NetworkAligner, apply_to_one
-from jaxthread.errors import InputError
 from jaxthread.features.inputs import query_inputs, template_inputs
 from jaxthread.features.language import Embedder, Embedding
 from jaxthread.io.weights import Weights
@@ -14,6 +13,7 @@ from jaxthread.proteins import Protein, Template
 
 class DrnfAligner(NetworkAligner):
     METHOD = "drnf"
+    READS_DISTANCES = False
 
     def __init__(self, weights: Weights, language: Embedder) -> None:
         config, variables = weights.network("drnf")
@@ -28,8 +28,3 @@ class DrnfAligner(NetworkAligner):
     def template_arrays(self, template: Template, embedding: Embedding) -> tuple[Any, None]:
         inputs = template_inputs(template, embedding, padded_size(len(template)))
         return apply_to_one(self.model, "encode_template", self.variables.here(), inputs), None
-
-    def encode_queries(self, queries: Any) -> Any:
-        if any(query.distances for query in queries):
-            raise InputError("the method drnf reads no distances; use ndthreader or admm")
-        return super().encode_queries(queries)

@@ -1,6 +1,6 @@
 """Padding, batching and caching around a compiled network that scores pairs for the CRF."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -17,6 +17,7 @@ from jaxthread.aligners.decoding import Decoder, Decoding, Ends
 from jaxthread.alignment import Alignment
 from jaxthread.calibration import Calibration, Outputs
 from jaxthread.devices import Replicated, spread
+from jaxthread.errors import InputError
 from jaxthread.features.inputs import stack
 from jaxthread.features.language import Embedder, Embedding
 from jaxthread.io.weights import Weights
@@ -96,6 +97,8 @@ class NetworkAligner:
     """A subclass says how each side is encoded."""
 
     METHOD: ClassVar[str]
+    DECODER: ClassVar[Decoder] = "maxacc"
+    READS_DISTANCES: ClassVar[bool] = True
     TEMPERATURE: ClassVar[float] = 1.3
     """Training on expected accuracy leaves the marginals too sharp for the best decoding."""
 
@@ -112,7 +115,15 @@ class NetworkAligner:
     def template_arrays(self, template: Template, embedding: Embedding) -> tuple[Any, Any]:
         raise NotImplementedError
 
+    def embed(
+        self, proteins: Sequence[Sequence[Protein]], projection: np.ndarray | None
+    ) -> Iterator[tuple[int, Embedding]]:
+        """Once for each group of proteins, which share a sequence."""
+        return self.language.embed([group[0].sequence for group in proteins], projection)
+
     def encode_queries(self, queries: Sequence[Protein]) -> list[Prepared[Protein]]:
+        if not self.READS_DISTANCES and any(query.distances for query in queries):
+            raise InputError(f"the method {self.METHOD} reads no distances; use ndthreader or admm")
         return self._encode(queries, self.query_arrays, "query", self.weights.projection)
 
     def encode_templates(
@@ -133,10 +144,10 @@ class NetworkAligner:
         for key, protein in zip(keys, proteins, strict=True):
             if key not in known:
                 waiting.setdefault(protein.sequence, {})[key] = protein
-        sequences = list(waiting)
-        embeddings = self.language.embed(sequences, projection)
-        for index, embedding in tracked(embeddings, len(sequences), f"Encoding each {side}"):
-            for new, protein in waiting[sequences[index]].items():
+        groups = list(waiting.values())
+        embeddings = self.embed([list(group.values()) for group in groups], projection)
+        for index, embedding in tracked(embeddings, len(groups), f"Encoding each {side}"):
+            for new, protein in groups[index].items():
                 known[new] = jax.device_get(to_arrays(protein, embedding))
                 if size_in_bytes(known[new]) <= CACHE_BYTES:
                     self.cache[new] = known[new]
@@ -154,7 +165,7 @@ class NetworkAligner:
         def run(batch: tuple[tuple[int, int], list[int]]) -> list[tuple[int, Outputs]]:
             shape, members = batch
             sides = stack([[side.encoding for side in encoded_pairs[i]] for i in members])
-            static = self.score, self.TEMPERATURE, how.decoder, how.ends
+            static = self.score, self.TEMPERATURE, how.decoder or self.DECODER, how.ends
             masks = stack([how.masks(encoded_pairs[i][1].protein, shape) for i in members])
             decoded = decode(*static, self.variables.here(), sides, masks)
             return [

@@ -3,10 +3,10 @@
 from jaxthread import console
 from jaxthread.cli.libraries import index, merge, remove
 from jaxthread.cli.pairwise import align, model
-from jaxthread.cli.searching import search, thread
+from jaxthread.cli.searching import realign, search, thread
 
 app = console.new_app("Protein threading: rank templates, align to them and build a model.")
-for command in (thread, search, align, model, index, remove, merge):
+for command in (thread, search, align, realign, model, index, remove, merge):
     app.command()(command)
 
 

@@ -17,7 +17,9 @@ from jaxthread.proteins import Protein
 
 log = logging.getLogger(__name__)
 
-Query = Annotated[str, typer.Argument(help="A FASTA file of one or more proteins, or a sequence.")]
+Query = Annotated[
+    str, typer.Argument(help="A sequence, a FASTA file of one or more, an MSA or a profile.")
+]
 Output = Annotated[Path | None, typer.Option("-o", "--output", help="A file, in place of stdout.")]
 Method = Annotated[
     str | None, typer.Option(help=f"{', '.join(METHODS)}. The first is the default.")

@@ -55,7 +55,12 @@ def align(
     output: Output = None,
     style: Annotated[Literal["text", "fasta", "json"], typer.Option("--format")] = "text",
     chain: Chain = None,
-    decoder: Decoder = "maxacc",
+    template_profile: Annotated[
+        Path | None, typer.Option(help="An MSA or a profile of it.")
+    ] = None,
+    decoder: Annotated[
+        Decoder | None, typer.Option(help="The default is maxacc, but for knn.")
+    ] = None,
     cut: Annotated[float, typer.Option(help="Leave out pairs of lower confidence.")] = 0.0,
     ends: Ends = "local",
     anchors: Anchors = None,
@@ -68,9 +73,9 @@ def align(
     language_model: Language = None,
 ) -> None:
     """Align each query to one template."""
-    check_output(output, query, template, distances)
+    check_output(output, query, template, distances, template_profile)
     with usable_queries(query, distances) as queries:
-        structure = as_template(template, chain)
+        structure = as_template(template, chain, template_profile)
         shortest = min(queries, key=len)
         known = [parse_anchor(text, shortest, structure) for text in anchors or ()]
         decoding = Decoding(decoder, cut, ends, known)

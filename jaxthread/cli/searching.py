@@ -1,8 +1,9 @@
 """The commands that find the templates."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -20,11 +21,14 @@ from jaxthread.cli.arguments import (
     emit,
     usable_queries,
 )
-from jaxthread.io.alignments import as_fasta, as_text, one_word
+from jaxthread.io.alignments import FORMATS, as_fasta, as_text, one_word
+from jaxthread.io.hhr import read_hhr
 from jaxthread.io.hits import as_table
 from jaxthread.io.results import folder_names
+from jaxthread.io.sources import as_query, with_distances
 from jaxthread.io.text import write_text
 from jaxthread.search.indexing import Shard, templates_at
+from jaxthread.search.named import named_templates
 from jaxthread.search.ranking import SHORTLIST, Hit, for_modelling
 
 NOTHING_FITS = "no template is likely to have this fold"
@@ -98,3 +102,40 @@ def search(
                 log.warning("%s: %s", one_word(hits[0].alignment.query.name), NOTHING_FITS)
             rows.append(as_table(hits).partition("\n")[2])
         emit("".join(rows), output)
+
+
+def realign(
+    query: Annotated[
+        str, typer.Argument(help="One protein: a sequence, FASTA, an MSA or a profile.")
+    ],
+    hits: Annotated[Path, typer.Argument(help="An .hhr file from HHsearch, HHblits or HHpred.")],
+    folder: Annotated[
+        Path, typer.Argument(help="The hits' structures, named by id or by PDB entry.")
+    ],
+    output: Output = None,
+    style: Annotated[Literal["tsv", "text", "fasta", "json"], typer.Option("--format")] = "tsv",
+    top: Top = 0,
+    distances: Distances = None,
+    method: Method = None,
+    weights: Weights = None,
+    language_model: Language = None,
+) -> None:
+    """Align the query again to another program's hits, and rank them."""
+    check_output(output, query, hits, distances)
+    protein, report = with_distances(as_query(query), distances), read_hhr(hits)
+    if report.length != len(protein):
+        log.warning(
+            "%s: its query had %d residues, and %s has %d",
+            hits,
+            report.length,
+            one_word(protein.name),
+            len(protein),
+        )
+    with named_templates(folder, report.names) as library:
+        settings = {"method": method, "weights": weights, "language_model": language_model}
+        (found,) = search_proteins([protein], library, top, 0, settings)
+        scale = max(1, report.searched / len(library.entries()))
+    found = [replace(hit, evalue=hit.evalue * scale) for hit in found]
+    emit(
+        as_table(found) if style == "tsv" else FORMATS[style]([h.alignment for h in found]), output
+    )

@@ -10,12 +10,11 @@ from jaxtyping import Array, Float, Int
 
 from jaxthread.features.geometry import Geometry, geometry
 from jaxthread.features.language import Embedding, LanguageModel, one_hot
+from jaxthread.features.profile import is_deep
 from jaxthread.padding import pad
-from jaxthread.proteins import AMINO_ACIDS, Protein, Template
+from jaxthread.proteins import AMINO_ACIDS, Protein, Template, residue_indices
 
 T = TypeVar("T")
-
-INDICES = np.array([AMINO_ACIDS.find(chr(code)) % 21 for code in range(128)])
 
 
 class Evidence(NamedTuple):
@@ -48,13 +47,9 @@ class TemplateInputs(NamedTuple):
     geometry: Geometry
 
 
-def residue_indices(sequence: str) -> Int[np.ndarray, " residue"]:
-    return INDICES[np.frombuffer(sequence.encode(), np.uint8)]
-
-
 def evidence(protein: Protein, hidden: np.ndarray | None, size: int) -> Evidence:
     profile = np.zeros((size, 2, 20), np.float32)
-    if protein.profile is not None:
+    if protein.profile and is_deep(protein.profile):
         profile[: len(protein), 0] = protein.profile.frequencies
         profile[: len(protein), 1] = protein.profile.log_odds
     residues = np.eye(21, dtype=np.float32)[residue_indices(protein.sequence)]

@@ -2,14 +2,10 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 
 from jaxthread.errors import InputError
-from jaxthread.io.structure import STRUCTURE_SUFFIX
-from jaxthread.io.text import read_text, without_gz
 from jaxthread.proteins import Protein
 
-PROFILE_SUFFIXES = (".a3m", ".a2m", ".sto", ".sth", ".stockholm", ".hhm", ".pssm", ".mtx")
 NUCLEOTIDES = re.compile("[ACGTUN]{20,}")
 
 OnError = Callable[[InputError], None]
@@ -32,19 +28,26 @@ def to_protein(name: str, text: str) -> Protein:
     return Protein(name=name, sequence=sequence)
 
 
-def parse_fasta(text: str, default_name: str, on_error: OnError = refuse) -> list[Protein]:
-    """Each record is named by its header's first word. Text with no header is one sequence."""
+def fasta_records(text: str, default_name: str) -> list[tuple[str, str]]:
+    """Each is named by its header's first word. Text with no header is one record."""
     lines = [line for line in map(str.strip, text.splitlines()) if not line.startswith((";", "#"))]
     before, *records = "\n".join(["", *lines]).split("\n>")
     if not records:
         records = [before]
     elif before.strip():
         raise InputError(f"{before.strip()[:30]!r} comes before the first '>' line")
-    proteins: dict[str, Protein] = {}
+    named = []
     for number, record in enumerate(records, 1):
         header, _, body = record.partition("\n")
         unnamed = default_name if len(records) == 1 else f"{default_name}_{number}"
-        name = next(iter(header.split()), unnamed)
+        named.append((next(iter(header.split()), unnamed), body))
+    return named
+
+
+def parse_fasta(text: str, default_name: str, on_error: OnError = refuse) -> list[Protein]:
+    """The usable records. `on_error` hears of each of the others."""
+    proteins: dict[str, Protein] = {}
+    for name, body in fasta_records(text, default_name):
         try:
             if name in proteins:
                 raise InputError(f"two records are named {name}; give each its own id")
@@ -52,22 +55,3 @@ def parse_fasta(text: str, default_name: str, on_error: OnError = refuse) -> lis
         except InputError as error:
             on_error(error)
     return list(proteins.values())
-
-
-def read_fasta(path: Path, on_error: OnError = refuse) -> list[Protein]:
-    """The file's usable records. `on_error` hears of each of the others."""
-    text, suffix = read_text(path), without_gz(path).suffix
-    if STRUCTURE_SUFFIX.fullmatch(suffix):
-        raise InputError(f"{path}: is a structure; the query comes first, as a FASTA file")
-    if suffix.lower() in PROFILE_SUFFIXES:
-        raise InputError(
-            f"{path}: this version reads no MSA or profile; give the sequence as FASTA"
-        )
-    errors: list[InputError] = []
-    try:
-        proteins = parse_fasta(text, without_gz(path).stem, errors.append)
-    except InputError as error:
-        proteins, errors = [], [error]
-    for cause in errors:
-        on_error(InputError(f"{path}: {cause}"))
-    return proteins

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from jaxthread.errors import InputError
 from jaxthread.io.distances import read_distances
-from jaxthread.io.fasta import OnError, parse_fasta, read_fasta, refuse, to_protein
-from jaxthread.io.structure import from_biopython, read_template
+from jaxthread.io.fasta import OnError, parse_fasta, refuse, to_protein
+from jaxthread.io.profiles import add_profile, parser_for
+from jaxthread.io.structure import STRUCTURE_SUFFIX, from_biopython, read_template
+from jaxthread.io.text import read_text, without_gz
 from jaxthread.proteins import Protein, Template
 
 if TYPE_CHECKING:
@@ -32,13 +34,32 @@ def is_file_name(text: str) -> bool:
     return os.path.lexists(text) or short_word or bool(re.search(r"[./\\_~]", text))
 
 
+def read_queries(path: Path, on_error: OnError) -> list[Protein]:
+    """The one protein of an MSA or a profile, or a FASTA file's usable records."""
+    text, plain = read_text(path), without_gz(path)
+    if STRUCTURE_SUFFIX.fullmatch(plain.suffix):
+        raise InputError(f"{path}: is a structure; the query comes first, as a FASTA file")
+    errors: list[InputError] = []
+    try:
+        parse = parser_for(plain.suffix, text)
+        proteins = (
+            [parse(text, plain.stem)] if parse else parse_fasta(text, plain.stem, errors.append)
+        )
+    except InputError as error:
+        proteins, errors = [], [error]
+    for cause in errors:
+        on_error(InputError(f"{path}: {cause}"))
+    return proteins
+
+
 def as_queries(source: QuerySource, on_error: OnError = refuse) -> list[Protein]:
     if isinstance(source, Protein):
         return [source]
     if isinstance(source, os.PathLike) or (isinstance(source, str) and is_file_name(source)):
-        return read_fasta(Path(source).expanduser(), on_error)
+        return read_queries(Path(source).expanduser(), on_error)
     if isinstance(source, str):
-        return parse_fasta(source, "query", on_error)
+        parse = parser_for("", source)
+        return [parse(source, "query")] if parse else parse_fasta(source, "query", on_error)
     from Bio.Seq import MutableSeq, Seq
     from Bio.SeqRecord import SeqRecord
 
@@ -63,7 +84,11 @@ def with_distances(query: Protein, path: PathLike | None) -> Protein:
     return replace(query, distances=read_distances(Path(path).expanduser(), query))
 
 
-def as_template(source: TemplateSource, chain: str | None = None) -> Template:
+def as_template(
+    source: TemplateSource, chain: str | None = None, profile: PathLike | None = None
+) -> Template:
+    if profile is not None:
+        return add_profile([as_template(source, chain)], Path(profile).expanduser())[0]
     if isinstance(source, Template):
         return source
     if isinstance(source, str | os.PathLike):

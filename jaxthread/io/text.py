@@ -19,7 +19,8 @@ def read_text(path: Path) -> str:
     opener = open if path == without_gz(path) else gzip.open
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            text: str = file.read()
+            # HH-suite's databases end each entry with a null.
+            text: str = file.read().removesuffix("\0")
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
     if "\0" in text:

@@ -18,6 +18,7 @@ from jaxthread.features.language import LanguageConfig
 from jaxthread.io.text import read_text, write_text
 from jaxthread.nets.distogram import DistogramConfig
 from jaxthread.nets.drnf import DrnfConfig
+from jaxthread.nets.knn import KnnConfig
 from jaxthread.nets.ndthreader import NdthreaderConfig
 from jaxthread.nets.restraints import RestraintConfig
 from jaxthread.nets.screen import ScreenConfig
@@ -29,6 +30,7 @@ CONFIGS: dict[str, type] = {
     "ndthreader": NdthreaderConfig,
     "screen": ScreenConfig,
     "restraints": RestraintConfig,
+    "knn": KnnConfig,
 }
 
 

@@ -15,9 +15,12 @@ from jaxthread.nets.resnets import dot
 from jaxthread.proteins import AMINO_ACIDS
 
 
-class Side(Protocol):
+class Sized(Protocol):
     @property
     def length(self) -> Array: ...
+
+
+class Side(Protocol):
     @property
     def residues(self) -> Array: ...
     @property
@@ -56,7 +59,9 @@ def product_heads(query: Array, template: Array, heads: int) -> list[Array]:
     return [dot(*pair) * 4 * query.shape[-1] ** -0.5 for pair in zip(*split, strict=True)]
 
 
-def lattice_of(query: Side, template: Side, constraints: crf.Options | None = None) -> crf.Options:
+def lattice_of(
+    query: Sized, template: Sized, constraints: crf.Options | None = None
+) -> crf.Options:
     lengths: crf.Options = {"query_lengths": query.length, "template_lengths": template.length}
     return lengths | (constraints or {})
 

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from jaxthread.aligners import Aligner
 from jaxthread.errors import InputError
+from jaxthread.io.profiles import add_profile, profiles_in
 from jaxthread.io.structure import read_chains, structure_files
+from jaxthread.io.text import without_gz
 from jaxthread.progress import tracked
 from jaxthread.proteins import Template
 from jaxthread.search.library import Library, Source, is_library, open_library
@@ -58,9 +60,17 @@ def in_groups(items: Iterable[T]) -> Iterator[list[T]]:
     yield group
 
 
-def stamp(path: Path) -> str:
-    status = path.stat()
-    return f"{status.st_size} {status.st_mtime_ns}"
+def stamp(paths: Sequence[Path]) -> str:
+    return " ".join(f"{status.st_size} {status.st_mtime_ns}" for status in map(Path.stat, paths))
+
+
+def with_any_profile(structure: Path, *profiles: Path) -> list[Template]:
+    chains = read_chains(structure)
+    try:
+        return add_profile(chains, profiles[0]) if profiles else chains
+    except InputError as error:
+        log.warning("skipped %s", error)
+        return chains
 
 
 def add_files(
@@ -73,6 +83,7 @@ def add_files(
     """Make the library follow a folder tree, or one file. Unreadable files are named and skipped.
 
     Files that have gone from the folder are left out of searches, but their chains stay stored.
+    A profile of the same stem beside a structure is read with it.
     """
     skipped = {path.resolve() for path in leave_out}
     single = source.is_file()
@@ -82,6 +93,7 @@ def add_files(
         for path in found
         if not skipped or path.resolve() not in skipped
     }
+    profiles = profiles_in({path.parent for path in found})
     folder = hashlib.sha256(bytes(source.resolve())).hexdigest()[:16]
     known = {old.path: old for old in library.sources() if old.folder == folder}
     with library.writing():
@@ -98,10 +110,11 @@ def add_files(
 
     def read(name: str) -> Iterator[tuple[Source, list[Template]]]:
         try:
-            if name not in known or known[name].stamp != stamp(paths[name]):
-                now = stamp(paths[name])
-                digest = hashlib.sha256(paths[name].read_bytes()).hexdigest()
-                yield Source(folder, name, now, digest), read_chains(paths[name])
+            files = [paths[name], *profiles.get(without_gz(paths[name]).with_suffix(""), ())[:1]]
+            now = stamp(files)
+            if name not in known or known[name].stamp != now:
+                digest = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+                yield Source(folder, name, now, digest), with_any_profile(*files)
         except (InputError, OSError) as error:
             if single:
                 raise

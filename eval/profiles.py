@@ -1,0 +1,113 @@
+"""What profiles add, ExMachina's claims, and our profiles against hhmake's."""
+
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import jax
+import numpy as np
+
+from eval.accuracy import area_under_curve, recall_precision_f1
+from eval.benchmarks import Benchmarks, Case, Target
+from eval.tables import print_table
+from jaxthread.aligners import align_proteins
+from jaxthread.aligners.knn import KnnAligner, Neighbours
+from jaxthread.aligners.networks import NetworkAligner
+from jaxthread.features.profile import effective_sequences, with_profile_of
+from jaxthread.io.sources import as_query, as_template
+from train.knn import band
+
+AUC_PAIRS = 30
+MSAS = 40
+DEEP_ROWS = 50_000
+
+
+def cell_auc(aligner: KnnAligner, benchmarks: Benchmarks, case: Case) -> list[float]:
+    """Among the cells near the reference path, as in training, and among all."""
+    query, template = benchmarks.profiled(case)
+    sides = aligner.encode_queries([query])[0], aligner.encode_templates([template])[0]
+    shares = jax.jit(Neighbours.shares, static_argnums=0)(
+        aligner.score, aligner.variables.here(), *(s.encoding.vectors for s in sides)
+    )
+    scores = np.asarray(shares)[: len(query), : len(template)]
+    near, labels = band(case.reference, (len(query), len(template)), aligner.config.window // 2)
+    matched = np.zeros(scores.shape, bool)
+    matched[*case.reference.T] = True
+    return [
+        area_under_curve(scores[*near.T], labels),
+        area_under_curve(scores.ravel(), matched.ravel()),
+    ]
+
+
+def report_exmachina(benchmarks: Benchmarks, aligner: KnnAligner, cases: list[Case]) -> None:
+    folder = benchmarks.unpacked("formats/files") / "exmachina_example"
+    target = Target.of(as_template(folder / "d1qg3a1.ent"), as_query(folder / "d1qg3a1.mtx"))
+    template = as_template(folder / "d1va9a1.ent", profile=folder / "d1va9a1.mtx")
+    (alignment,) = align_proteins(aligner, [target.query], [template])
+    areas = np.mean([cell_auc(aligner, benchmarks, case) for case in cases[:AUC_PAIRS]], axis=0)
+    header = ["cell AUC near the path", "over all cells", "alignment TM of d1qg3a1 on d1va9a1"]
+    print_table("ExMachina", header, [[*areas, target.alignment_tm(alignment)]])
+
+
+def report_hhmake(benchmarks: Benchmarks) -> None:
+    files, rows = sorted(benchmarks.unpacked("homstrad/msas").glob("*.a3m"))[:MSAS], []
+    with TemporaryDirectory() as name:
+        for path in files:
+            made = Path(name) / "made.hhm"
+            subprocess.run(["hhmake", "-i", path, "-o", made, "-v", "0"], check=True)
+            ours = as_query(path)
+            theirs = with_profile_of(ours, as_query(made))
+            assert ours.profile and theirs and theirs.profile
+            both = ours.profile, theirs.profile
+            rows.append(
+                [
+                    np.corrcoef([p.frequencies.ravel() for p in both])[0, 1],
+                    np.corrcoef([p.log_odds.ravel() for p in both])[0, 1],
+                    *(effective_sequences(p.frequencies) for p in both),
+                ]
+            )
+        text = as_query(files[0]).a3m or ""
+        (Path(name) / "deep.a3m").write_text(text * -(-DEEP_ROWS // text.count(">")))
+        start = time.perf_counter()
+        deep = as_query(Path(name) / "deep.a3m")
+    header = [
+        "correlation of frequencies",
+        "of log-odds",
+        "our Neff",
+        "hhmake's",
+        f"seconds for {DEEP_ROWS:,} rows of {len(deep)}",
+    ]
+    print_table(
+        f"Profiles from {len(files)} MSAs",
+        header,
+        [[*np.mean(rows, axis=0), time.perf_counter() - start]],
+    )
+
+
+def report(
+    benchmarks: Benchmarks, aligners: Mapping[str, NetworkAligner], limit: int | None
+) -> None:
+    cases = benchmarks.cases("test_profiles")[:limit]
+    evidence = {
+        "sequence alone": [(case.sequence(), case.template) for case in cases],
+        "profiles": [benchmarks.profiled(case) for case in cases],
+    }
+
+    def row(method: str, kind: str) -> list[object]:
+        found = align_proteins(aligners[method], *zip(*evidence[kind], strict=True))
+        values = [
+            [*recall_precision_f1(a.pairs, case.reference)[:2], case.alignment_tm(a.pairs)]
+            for a, case in zip(found, cases, strict=True)
+        ]
+        return [method, kind, *np.mean(values, axis=0)]
+
+    print_table(
+        f"{len(cases)} pairs with profiles",
+        ["method", "from", "recall", "precision", "alignment TM"],
+        (row(method, kind) for method in aligners for kind in evidence),
+    )
+    assert isinstance(aligners["knn"], KnnAligner)
+    report_exmachina(benchmarks, aligners["knn"], cases)
+    report_hhmake(benchmarks)

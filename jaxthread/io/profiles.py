@@ -1,0 +1,112 @@
+"""HH-suite's and PSI-BLAST's profiles, and the choice of a reader for any MSA or profile."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from jaxthread.errors import InputError
+from jaxthread.features.profile import profile_of, with_profile_of
+from jaxthread.io.fasta import to_protein
+from jaxthread.io.msa import looks_aligned, parse_a3m, parse_stockholm
+from jaxthread.io.text import read_text, without_gz
+from jaxthread.proteins import AMINO_ACIDS, Protein, Template
+
+Parser = Callable[[str, str], Protein]
+"""From the text and a name to fall back on."""
+
+
+def from_columns(
+    name: str, letters: Sequence[str], order: Sequence[str], shares: np.ndarray
+) -> Protein:
+    ours = shares[:, [order.index(letter) for letter in AMINO_ACIDS]]
+    profile = profile_of(ours / ours.sum(1, keepdims=True).clip(1e-30))
+    return replace(to_protein(name, "".join(letters).replace("-", "X")), profile=profile)
+
+
+def parse_hhm(text: str, default_name: str) -> Protein:
+    """The file holds `-1000 * log2(p)`, and `*` for zero."""
+    header, *models = re.split(r"^HMM\b", text, flags=re.MULTILINE)
+    name = re.search(r"^NAME +(\S+)", header, re.MULTILINE)
+    try:
+        (model,) = models
+        order, *rows = (line.split() for line in model[: model.index("\n//")].splitlines())
+        states = [row for row in rows if len(row) >= 22]
+        costs = np.array([[x.replace("*", "inf") for x in row[2:22]] for row in states], float)
+        return from_columns(
+            name[1] if name else default_name,
+            [row[0] for row in states],
+            order,
+            2 ** (-costs / 1000),
+        )
+    except InputError:
+        raise
+    except (IndexError, ValueError) as error:
+        raise InputError("not one whole HH-suite profile") from error
+
+
+def parse_pssm(text: str, default_name: str) -> Protein:
+    """From the observed percentages, so that every format gets the same pseudocounts."""
+    order = re.search(r"^((?:\s+[A-Z]){20})(?:\s+[A-Z]){20}\s*$", text, re.MULTILINE)
+    # Old versions leave no space before a score of -10.
+    rows = re.findall(
+        r"^\s*(\d+)\s+([A-Za-z*-])(?:\s*-\d+|\s+\d+){20}((?:\s+\d+){20})", text, re.MULTILINE
+    )
+    if not order or not rows or [int(row[0]) for row in rows] != list(range(1, len(rows) + 1)):
+        raise InputError("not a whole ASCII PSSM, as `psiblast -out_ascii_pssm` writes")
+    shares = np.array([row[2].split() for row in rows], float)
+    return from_columns(default_name, [row[1] for row in rows], order[1].split(), shares)
+
+
+PARSERS: dict[str, Parser] = {
+    ".hhm": parse_hhm,
+    **dict.fromkeys((".a3m", ".a2m", ".afa"), parse_a3m),
+    **dict.fromkeys((".sto", ".sth", ".stk", ".stockholm"), parse_stockholm),
+    **dict.fromkeys((".pssm", ".mtx"), parse_pssm),
+}
+"""Of several files beside one structure, the first in this order is read."""
+OPENINGS = {
+    "HHsearch": parse_hhm,
+    "# STOCKHOLM": parse_stockholm,
+    "Last position-specific": parse_pssm,
+}
+
+
+def parser_for(suffix: str, text: str) -> Parser | None:
+    """None for a FASTA file of separate proteins."""
+    start = text[:1000].lstrip()
+    by_opening = next(
+        (parse for opening, parse in OPENINGS.items() if start.startswith(opening)), None
+    )
+    return by_opening or PARSERS.get(suffix.lower()) or (parse_a3m if looks_aligned(text) else None)
+
+
+def add_profile(chains: Sequence[Template], path: Path) -> list[Template]:
+    """To each of one file's chains that is the profile's protein. One of them must be."""
+    text, plain = read_text(path), without_gz(path)
+    try:
+        master = (parser_for(plain.suffix, text) or parse_a3m)(text, plain.stem)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    found = [with_profile_of(chain, master) for chain in chains]
+    if not any(found):
+        raise InputError(
+            f"{path}: is a profile of {master.name}, another protein than {chains[0].name}"
+        )
+    return [new or old for new, old in zip(found, chains, strict=True)]
+
+
+def profiles_in(folders: Iterable[Path]) -> dict[Path, list[Path]]:
+    """The MSAs and profiles there, by their paths without the endings."""
+    found = defaultdict(list)
+    for path in (path for folder in folders for path in sorted(folder.iterdir())):
+        if without_gz(path).suffix.lower() in PARSERS:
+            found[without_gz(path).with_suffix("")].append(path)
+    order = list(PARSERS)
+    return {
+        stem: sorted(paths, key=lambda p: order.index(without_gz(p).suffix.lower()))
+        for stem, paths in found.items()
+    }

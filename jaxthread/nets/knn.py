@@ -1,0 +1,122 @@
+"""ExMachina's score (Makigaki and Ishida, 2020): the share of matches among a cell's neighbours.
+
+A cell's squared distance to a training cell is a sum of a part from its row and a part from its
+column. So two matrix products give them all, and each costs one 16-bit addition. No list of
+neighbours is ever made: a radius that holds about the right number is found on a sample, and one
+pass counts the training cells inside it.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+LEVELS_PER_BIT = 4
+"""The training set keeps its log-odds in bytes."""
+LARGEST = 16_000
+"""A side's squared distance is cut here, so that two of them add up within 16 bits."""
+UNROLLED = 16
+CHUNK = 256
+FIRST_SAMPLE = 1024
+SAMPLES = (32, 16, 4)
+"""The radius is corrected on each in turn: one training cell in so many."""
+
+
+@dataclass(frozen=True)
+class KnnConfig:
+    window: int = 5
+    neighbours: int = 1000
+
+
+class Cells(NamedTuple):
+    """In a random order, so that any first so many are a fair sample."""
+
+    rows: Float[Any, "cell window*20"]
+    columns: Float[Any, "cell window*20"]
+    labels: Int[Any, " cell"]
+
+
+def windows(
+    log_odds: Float[np.ndarray, "residue 20"], size: int
+) -> Float[np.ndarray, "residue window*20"]:
+    """Zero past the ends."""
+    padded = np.pad(log_odds.astype(np.float32), [(size // 2, size // 2), (0, 0)])
+    return np.hstack([padded[start : start + len(log_odds)] for start in range(size)])
+
+
+def cells_of(stored: dict[str, np.ndarray], config: KnnConfig) -> Cells:
+    every = windows(stored["log_odds"] / LEVELS_PER_BIT, config.window)
+    return Cells(every[stored["rows"]], every[stored["columns"]], stored["labels"].astype(np.int16))
+
+
+def squared_distances(
+    cells: Array, side: Float[Array, "residue width"]
+) -> Float[Array, "cell residue"]:
+    """In units of a tenth of a square bit."""
+    squares = (cells**2).sum(1)[:, None] + (side**2).sum(1) - 2 * cells @ side.T
+    return (10 * squares).clip(0, LARGEST)
+
+
+def count_within(
+    cells: Cells, query: Array, template: Array, radius: Array, stop: int
+) -> tuple[Array, Array]:
+    """How many of the first `stop` training cells lie within each cell's radius, and matches."""
+    limit = radius.clip(0, 2 * LARGEST).astype(jnp.int16)
+
+    def unrolled(counts: Array, block: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        for by_row, by_column, weight in zip(*block, strict=True):
+            counts += jnp.where(by_row[:, None] + by_column < limit, weight, 0)
+        return counts, None
+
+    def chunk(index: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
+        rows, columns, labels = (
+            jax.lax.dynamic_slice_in_dim(a, index * CHUNK, CHUNK) for a in cells
+        )
+        parts = [
+            squared_distances(*side).round().astype(jnp.int16)
+            for side in ((rows, query), (columns, template))
+        ]
+        # One 16-bit sum holds both counts: the matches in its high byte, the others in its low.
+        weights = jnp.where(labels > 0, 256, 1).astype(jnp.uint16)
+        blocks = tuple(a.reshape(-1, UNROLLED, *a.shape[1:]) for a in (*parts, weights))
+        counts = jax.lax.scan(unrolled, jnp.zeros(limit.shape, jnp.uint16), blocks)[0].astype(
+            jnp.int32
+        )
+        return totals[0] + (counts & 255) + (counts >> 8), totals[1] + (counts >> 8)
+
+    found: tuple[Array, Array] = jax.lax.fori_loop(
+        0, stop // CHUNK, chunk, (jnp.zeros(limit.shape, jnp.int32),) * 2
+    )
+    return found
+
+
+def neighbour_counts(
+    cells: Cells,
+    query: Float[Array, "query width"],
+    template: Float[Array, "template width"],
+    neighbours: int,
+) -> tuple[Array, Array]:
+    """For each cell, how many neighbours were taken (close to `neighbours`), and how many match."""
+    total = len(cells.labels)
+    by_row, by_column = (
+        squared_distances(cells.rows[:FIRST_SAMPLE], query),
+        squared_distances(cells.columns[:FIRST_SAMPLE], template),
+    )
+    mean = by_row.mean(0)[:, None] + by_column.mean(0)
+    shared = (by_row - by_row.mean(0)).T @ (by_column - by_column.mean(0)) / FIRST_SAMPLE
+    spread = jnp.sqrt(by_row.var(0)[:, None] + by_column.var(0) + 2 * shared + 1)
+
+    def deviation(share: Array | float) -> Array:
+        return jax.scipy.special.ndtri(jnp.clip(share, 1e-6, 0.5))
+
+    # The distances are roughly normal, which gives a first radius and a slope.
+    wanted = deviation(neighbours / total)
+    radius = mean + 0.9 * wanted * spread
+    for part in SAMPLES:
+        stop = max(1, total // part // CHUNK) * CHUNK
+        inside, _ = count_within(cells, query, template, radius, stop)
+        radius += 0.8 * (wanted - deviation((inside + 0.5) / stop)) * spread
+    return count_within(cells, query, template, radius, total)
