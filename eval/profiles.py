@@ -59,8 +59,7 @@ def report_hhmake(benchmarks: Benchmarks) -> None:
             subprocess.run(["hhmake", "-i", path, "-o", made, "-v", "0"], check=True)
             ours = as_query(path)
             theirs = with_profile_of(ours, as_query(made))
-            assert ours.profile and theirs and theirs.profile
-            both = ours.profile, theirs.profile
+            both = [protein.profile for protein in (ours, theirs) if protein and protein.profile]
             rows.append(
                 [
                     np.corrcoef([p.frequencies.ravel() for p in both])[0, 1],

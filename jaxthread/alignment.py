@@ -1,13 +1,21 @@
 """The result of aligning a query to a template."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxthread.calibration import sigmoid
 from jaxthread.proteins import Protein, Template
+
+if TYPE_CHECKING:
+    from Bio import Align
+    from matplotlib.axes import Axes
+
+    from jaxthread.io.formats import Format
 
 GAP = -1
 
@@ -26,6 +34,8 @@ class Alignment:
     """The predicted TM-score of the matched template residues, over the query's length."""
     folders: tuple[Path | None, Path | None] = (None, None)
     """The weights and the language model that made it, which its model uses too."""
+    probable: tuple[np.ndarray, np.ndarray] | None = None
+    """`marginals`, as the flat indices of the cells that are not 0, and their values in 255ths."""
 
     @property
     def probability(self) -> float:
@@ -38,6 +48,16 @@ class Alignment:
         return float(
             self.query.identical(self.template, self.pairs).sum() / max(1, len(self.pairs))
         )
+
+    @property
+    def marginals(self) -> Float[np.ndarray, "query template"]:
+        """The CRF's probability of every match, chosen or not, before calibration."""
+        dense = np.zeros((len(self.query), len(self.template)), np.float32)
+        if self.probable is None:
+            dense[*self.pairs.T] = self.confidence
+        else:
+            dense.flat[self.probable[0]] = self.probable[1] / 255
+        return dense
 
     def columns(self) -> Int[np.ndarray, "column 2"]:
         """Every residue of both proteins in order, with `GAP` opposite an unmatched one."""
@@ -57,6 +77,42 @@ class Alignment:
             for protein, indices in zip((self.query, self.template), self.columns().T, strict=True)
         )
         return query, template
+
+    def to_biopython(self) -> "Align.Alignment":
+        """The query is its first row."""
+        from Bio import Align, Seq, SeqRecord
+
+        records = [
+            SeqRecord.SeqRecord(Seq.Seq(p.sequence), p.name) for p in (self.query, self.template)
+        ]
+        _, coordinates = Align.Alignment.parse_printed_alignment(
+            [row.encode() for row in self.rows()]
+        )
+        return Align.Alignment(records, coordinates)
+
+    # The writers and drawings depend on this class, so they are imported when they are called.
+
+    def format(self, style: "Format" = "text") -> str:
+        from jaxthread.io.formats import formatted
+
+        return formatted([self], style)
+
+    def write(self, path: str | os.PathLike[str], style: "Format | None" = None) -> None:
+        """With no `style`, by the name's ending."""
+        from jaxthread.io.formats import write_alignments
+
+        write_alignments(Path(path).expanduser(), [self], style)
+
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        """The marginals, with the chosen pairs coloured by confidence."""
+        from jaxthread.report.figure import plot
+
+        return plot(self, axes)
+
+    def _repr_html_(self) -> str:
+        from jaxthread.report.page import fragment
+
+        return fragment(alignment=self)
 
     def __repr__(self) -> str:
         return (

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from jaxthread.aligners import align_proteins, further_hits, load_aligner, reader_with
+from jaxthread.aligners import align_to_best, further_hits, load_aligner, reader_with
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
 from jaxthread.alignment import Alignment
 from jaxthread.errors import InputError
@@ -12,9 +12,10 @@ from jaxthread.io.sources import (
     PathLike,
     QuerySource,
     TemplateSource,
+    as_choices,
     as_queries,
     as_query,
-    as_template,
+    only,
     read_once,
     with_distances,
 )
@@ -38,7 +39,9 @@ class Settings(TypedDict, total=False):
 
 class Options(Settings, total=False):
     chain: str | None
-    """One of a file's chains. The default is the longest."""
+    """One of a file's chains. The default is the one that fits best."""
+    residues: str | None
+    """A part of the chain, in the author's numbers, such as "10-120"."""
     distances: PathLike | None
     """The query's own: a trRosetta-style npz, a CASP RR file or a predicted structure."""
     template_profile: PathLike | None
@@ -76,14 +79,16 @@ def align_many(
 ) -> list[Alignment]:
     """`align` for each (query, template), in order. A protein named many times is encoded once."""
     sources, (decoding, settings) = list(pairs), split_options(options)
-    distances, chain = options.get("distances"), options.get("chain")
-    queries = read_once([q for q, _ in sources], lambda q: with_distances(as_query(q), distances))
-    templates = read_once(
-        [t for _, t in sources], lambda t: as_template(t, chain, options.get("template_profile"))
+    distances, part = (
+        options.get("distances"),
+        (options.get("chain"), options.get("residues"), options.get("template_profile")),
     )
-    for query, template in zip(queries, templates, strict=True):
-        decoding.check(query, template)
-    return align_proteins(load_aligner(**settings), queries, templates, decoding) if sources else []
+    queries = read_once([q for q, _ in sources], lambda q: with_distances(as_query(q), distances))
+    choices = read_once([t for _, t in sources], lambda t: as_choices(t, *part))
+    if len(decoding.anchors):
+        for query, some in zip(queries, choices, strict=True):
+            decoding.check(query, only(some, "an anchor"))
+    return align_to_best(load_aligner(**settings), queries, choices, decoding) if sources else []
 
 
 def align_repeats(
@@ -95,7 +100,7 @@ def align_repeats(
 
 
 def search_proteins(
-    queries: Iterable[Protein],
+    queries: Sequence[Protein],
     library: Library,
     top: int,
     shortlist: int,
@@ -103,6 +108,8 @@ def search_proteins(
 ) -> Iterator[list[Hit]]:
     if min(top, shortlist) < 0:
         raise InputError("top and shortlist are counts, with 0 for all")
+    if not queries:
+        return
     aligner = load_aligner(**settings)
     from jaxthread.search.cascade import searching  # brings in JAX
 

@@ -22,6 +22,8 @@ class Outputs(NamedTuple):
     relatedness: float
     query_length: int
     template_length: int
+    probable: tuple[np.ndarray, np.ndarray]
+    """As `Alignment.probable`."""
 
     @classmethod
     def of(
@@ -31,11 +33,16 @@ class Outputs(NamedTuple):
         partners: Int[np.ndarray, " query"],
         marginals: Float[np.ndarray, " query"],
         relatedness: float,
+        levels: np.ndarray,
     ) -> "Outputs":
         rows = np.flatnonzero(partners >= 0)
         pairs = np.column_stack([rows, partners[rows]])
         same = query.identical(template, pairs)
-        return cls(pairs, marginals[rows], same, float(relatedness), len(query), len(template))
+        levels = levels[: len(query), : len(template)].ravel()
+        probable = np.flatnonzero(levels > 0).astype(np.int32), levels[levels > 0]
+        return cls(
+            pairs, marginals[rows], same, float(relatedness), len(query), len(template), probable
+        )
 
 
 def sigmoid(log_odds: np.ndarray | float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A progress bar for long work, shown only on a terminal."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from rich.console import Console
@@ -9,10 +10,16 @@ from rich.progress import track
 T = TypeVar("T")
 
 FEW = 4
+SHOWING = threading.Lock()
 
 
-def tracked(items: Iterable[T], total: int, description: str) -> Iterable[T]:
+def tracked(items: Iterable[T], total: int, description: str) -> Iterator[T]:
+    """Only the outermost of nested loops gets a bar."""
     console = Console(stderr=True)
-    if total <= FEW or not console.is_terminal:
-        return items
-    return track(items, description, total, console=console, transient=True)
+    if total <= FEW or not console.is_terminal or not SHOWING.acquire(blocking=False):
+        yield from items
+        return
+    try:
+        yield from track(items, description, total, console=console, transient=True)
+    finally:
+        SHOWING.release()

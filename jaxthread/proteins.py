@@ -1,7 +1,8 @@
 """The plain data types for the two sides of an alignment."""
 
 import hashlib
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -102,6 +103,41 @@ class Template(Protein):
     """The full sequence, unresolved residues included, if the file gives it."""
     plddt: Float[np.ndarray, " residue"] | None = None
     """From 0 to 100, if this is a predicted structure."""
+    note: str | None = None
+    """Why this chain of its file was used, if there was a choice."""
+
+    def extent(self) -> str:
+        return f"{self.numbers[0]}-{self.numbers[-1]}"
+
+    def between(self, span: str) -> "Template":
+        """The residues from one author's number to another, such as "10-120" or "-3:52A"."""
+        number = r"(-?\d+)([A-Za-z]?)"
+        if not (ends := re.fullmatch(rf"\s*{number}\s*(?:-|:|\.\.)\s*{number}\s*", span)):
+            raise InputError(f"a range of residues is FIRST-LAST, such as 10-120, not {span!r}")
+        first, last = (int(ends[1]), ends[2].upper()), (int(ends[3]), ends[4].upper() or "~")
+        parsed = (re.fullmatch(number, text) for text in self.numbers)
+        inside = [
+            i for i, own in enumerate(parsed) if own and first <= (int(own[1]), own[2]) <= last
+        ]
+        if not inside:
+            raise InputError(f"{self.name} has no residues {span}; it has {self.extent()}")
+        kept, atoms = slice(inside[0], inside[-1] + 1), self.atoms
+        if atoms is not None:
+            chosen = (atoms.residues >= kept.start) & (atoms.residues < kept.stop)
+            atoms = Atoms(
+                atoms.residues[chosen] - kept.start, atoms.names[chosen], atoms.positions[chosen]
+            )
+        return replace(
+            self,
+            sequence=self.sequence[kept],
+            alpha_carbons=self.alpha_carbons[kept],
+            numbers=self.numbers[kept],
+            atoms=atoms,
+            deposited=self.in_full()[0],
+            plddt=None if self.plddt is None else self.plddt[kept],
+            profile=self.profile
+            and Profile(self.profile.frequencies[kept], self.profile.log_odds[kept]),
+        )
 
     def trusted(self) -> Bool[np.ndarray, " residue"]:
         """All but a predicted structure's stretches of low confidence."""
@@ -113,8 +149,7 @@ class Template(Protein):
     def index_of(self, number: str) -> int:
         """Of the resolved residue with that author's number."""
         if number.upper() not in self.numbers:
-            span = f"{self.numbers[0]} to {self.numbers[-1]}"
-            raise InputError(f"{self.name} has no resolved residue {number!r}; it runs from {span}")
+            raise InputError(f"{self.name} has no residue {number!r} resolved in {self.extent()}")
         return self.numbers.index(number.upper())
 
     def in_full(self) -> tuple[str, Int[np.ndarray, " residue"]]:

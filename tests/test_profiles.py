@@ -51,7 +51,7 @@ def simulated(sequence, rows=200):
         ("q.fasta", ">q\nmk--tay\n>a\nmrgg\nta-\n\n>b\n-k--saw\n"),
         (
             "q.txt",
-            "# STOCKHOLM 1.0\n\nq MK..\na MRgg\nb -K..\n#=GR b SS -H..\n\nq TAY\na TA-\nb SAW\n//\n",
+            "# STOCKHOLM 1.0\n\nq MK..\na MRgg\nb -K..\n#=GC RF x\n\nq TAY\na TA-\nb SAW\n//\n",
         ),
     ],
 )

@@ -104,11 +104,10 @@ def test_odd_residues(tmp_path):
     assert_allclose(template.alpha_carbons[:, 0], [0, 3.8, 7.6])
 
 
-def test_choosing_a_chain(tmp_path, caplog):
+def test_choosing_a_chain(tmp_path):
     path = tmp_path / "t.pdb"
     path.write_text(atom(1, "ALA", "A", 0) + atom(1, "GLY", "B", 9) + atom(2, "SER", "B", 12.8))
     assert as_template(path).name == "t_B"
-    assert "using chain B" in caplog.text
     assert as_template(path, "A").sequence == "A"
     with pytest.raises(InputError, match="no protein chain 'C'; it has 'A', 'B'"):
         as_template(path, "C")

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import gemmi
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -22,10 +23,12 @@ from train.references import tm_align
 def test_the_example(command, examples, dehydrogenases, tmp_path):
     templates = shutil.copytree(examples / "templates", tmp_path / "templates")
     (templates / "broken.cif").write_text("not a structure")
-    for _ in range(2):  # the second run must not take the first's model for a template
-        code, output, messages = command(
-            "thread", examples / "query.fasta", templates, "-o", templates / "out"
-        )
+    arguments = "thread", examples / "query.fasta", templates, "-o", templates / "out"
+    command(*arguments)
+    assert "1 of 1 queries were done already" in command(*arguments)[2]
+    # Now it is done again, and must not take the first run's structures for templates.
+    (templates / "out/1HYH/report.html").unlink()
+    code, output, messages = command(*arguments)
     assert (code, output) == (0, "")
     assert "broken.cif" in messages
 
@@ -36,6 +39,7 @@ def test_the_example(command, examples, dehydrogenases, tmp_path):
     assert float(best["probability"]) > 0.9
     assert all(float(hit["probability"]) < 0.1 for hit in others)
     assert (results / "alignments.fasta").read_text().count(">") == 10
+    assert "5MDH" in (results / "report.html").read_text()
 
     native, model = dehydrogenases[0], read_template(results / "model.pdb")
     assert model.sequence == native.sequence
@@ -75,6 +79,19 @@ def test_a_single_residue_still_gives_a_result(capsid):
     alignment = jaxthread.align("W", capsid)
     assert len(alignment.pairs) == 1
     assert alignment.probability < 0.5
+
+
+def test_of_different_chains_the_best_fit_is_used_and_named(command, capsid, examples, tmp_path):
+    structure = gemmi.read_structure(str(examples / "templates/1A7G.cif.gz"))
+    structure[0].add_chain(gemmi.read_structure(str(examples / "templates/1A8O.pdb.gz"))[0]["A"])
+    structure.write_minimal_pdb(str(tmp_path / "both.pdb"))
+    _, output, _ = command("align", capsid.sequence, tmp_path / "both.pdb")
+    assert "Of 2 different chains, A (1.00) fits best" in output
+    part = jaxthread.align(capsid.sequence, tmp_path / "both.pdb", chain="a", residues="161-210")
+    assert part.pairs.tolist() == [[i + 10, i] for i in range(50)]
+    assert part.template.in_full()[1][0] == 10
+    with pytest.raises(jaxthread.InputError, match="needs a chain to be named, of E, A"):
+        jaxthread.align(capsid.sequence, tmp_path / "both.pdb", residues="161-210")
 
 
 def test_one_bad_query_loses_no_other(command, capsid, data, tmp_path):

@@ -1,17 +1,19 @@
 """Aligners: proteins in, alignments out, behind one interface."""
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from jaxthread.aligners.decoding import Decoding
 from jaxthread.alignment import Alignment
 from jaxthread.errors import InputError
+from jaxthread.io.alignments import one_word
 from jaxthread.io.text import read_text
 from jaxthread.padding import padded_size
 from jaxthread.proteins import Protein, Template
@@ -31,6 +33,8 @@ QUERY_CELLS_AT_ONCE = 4_000_000
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the folder inside the package; a checkout has it beside the package.
 SHIPPED = (PACKAGE if (PACKAGE / "checkpoints").is_dir() else PACKAGE.parent) / "checkpoints"
+
+log = logging.getLogger(__name__)
 
 
 class Aligner(Protocol):
@@ -68,6 +72,28 @@ def align_proteins(
         pairs = [(query, library[i]) for query, i in zip(encoded, share, strict=True)]
         found.update(zip(share, aligner.align(pairs, decoding), strict=True))
     return [found[i] for i in range(len(queries))]
+
+
+def align_to_best(
+    aligner: Aligner,
+    queries: Sequence[Protein],
+    choices: Sequence[Sequence[Template]],
+    decoding: Decoding,
+) -> list[Alignment]:
+    """`align_proteins`, where each query has a file's chains to choose from."""
+    asked = [
+        (query, template) for query, some in zip(queries, choices, strict=True) for template in some
+    ]
+    found, chosen = iter(align_proteins(aligner, *zip(*asked, strict=True), decoding)), []
+    for some in choices:
+        best, *others = sorted(islice(found, len(some)), key=lambda alignment: -alignment.score)
+        if others:
+            first, second = (f"{a.template.chain} ({a.probability:.2f})" for a in (best, others[0]))
+            note = f"Of {len(some)} different chains, {first} fits best; next is {second}."
+            log.warning("%s: %s", one_word(best.template.name), note)
+            best = replace(best, template=replace(best.template, note=note))
+        chosen.append(best)
+    return chosen
 
 
 def further_hits(

@@ -80,8 +80,8 @@ def decode(
     variables: Any,
     sides: Any,
     masks: Any,
-) -> tuple[Array, Array, Array]:
-    """Each query residue's partner (-1 if it has none), that pair's marginal, and relatedness."""
+) -> tuple[Array, ...]:
+    """The arrays of `Outputs.of`. A query residue's partner is -1 if it has none."""
     scored = score(variables, *sides, {**masks, "ends": ends})
     scores, options = scaled(scored.scores, scored.options, 1 / temperature)
     marginals = crf.marginals(scores, **options)
@@ -90,7 +90,8 @@ def decode(
     else:
         path = crf.max_accuracy_path(marginals, CUT * (ends == "local"), **masks)
     partners = jnp.where(path.matches.any(-1), path.matches.argmax(-1), -1)
-    return partners, (path.matches * marginals).sum(-1), scored.relatedness
+    levels = jnp.round(255 * marginals.clip(0, 1)).astype(jnp.uint8)
+    return partners, (path.matches * marginals).sum(-1), scored.relatedness, levels
 
 
 class NetworkAligner:
@@ -199,5 +200,11 @@ class NetworkAligner:
         estimates = self.calibration.log_odds(outputs), float(closeness[kept].sum() / len(query))
         folders = self.weights.folder, self.language.folder
         return Alignment(
-            query, template, outputs.pairs[kept], confidence[kept], *estimates, folders
+            query,
+            template,
+            outputs.pairs[kept],
+            confidence[kept],
+            *estimates,
+            folders,
+            outputs.probable,
         )

@@ -2,18 +2,22 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.console import Console
 
 from jaxthread.aligners import METHODS
+from jaxthread.alignment import Alignment
 from jaxthread.errors import InputError
+from jaxthread.io.formats import formatted, write_alignments
 from jaxthread.io.sources import as_queries, with_distances
 from jaxthread.io.text import write_text
 from jaxthread.proteins import Protein
+from jaxthread.report.terminal import show
 
 log = logging.getLogger(__name__)
 
@@ -67,3 +71,14 @@ def emit(text: str, output: Path | None) -> None:
         sys.stdout.write(text)
     else:
         write_text(output, text)
+
+
+def emit_alignments(alignments: Sequence[Alignment], style: str, output: Path | None) -> None:
+    if output is not None:
+        write_alignments(output, alignments, style)
+    elif style == "text" and sys.stdout.isatty():
+        show(alignments, Console())
+    else:
+        sys.stdout.write(formatted(alignments, style))
+        if style == "pir":
+            log.info("with -o, coordinate files that match this alignment are written beside it")

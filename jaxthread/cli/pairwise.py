@@ -2,11 +2,11 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from jaxthread.aligners import align_proteins, further_hits, load_aligner
+from jaxthread.aligners import align_to_best, further_hits, load_aligner
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
 from jaxthread.api import build_model
 from jaxthread.cli.arguments import (
@@ -18,18 +18,22 @@ from jaxthread.cli.arguments import (
     Seed,
     Weights,
     check_output,
-    emit,
+    emit_alignments,
     usable_queries,
 )
 from jaxthread.errors import InputError
-from jaxthread.io.alignments import FORMATS
 from jaxthread.io.coordinates import check_model_path
-from jaxthread.io.sources import as_query, as_template, with_distances
+from jaxthread.io.formats import Format, check_format
+from jaxthread.io.sources import as_choices, as_query, only, with_distances
 from jaxthread.proteins import Protein, Template
 
 log = logging.getLogger(__name__)
 
-Chain = Annotated[str | None, typer.Option(help="The default is the longest.")]
+Chain = Annotated[str | None, typer.Option(help="The default is the one that fits best.")]
+Residues = Annotated[
+    str | None,
+    typer.Option(metavar="FIRST-LAST", help="Part of the chain, by the author's numbers."),
+]
 Anchors = Annotated[
     list[str] | None,
     typer.Option(
@@ -40,21 +44,22 @@ Anchors = Annotated[
 ]
 
 
-def parse_anchor(text: str, query: Protein, template: Template) -> tuple[int, int]:
+def parse_anchor(text: str, query: Protein, choices: list[Template]) -> tuple[int, int]:
     position, _, number = (part.strip() for part in text.partition(":"))
     if not position.isdecimal() or not 1 <= int(position) <= len(query):
         raise InputError(
             f"--anchor {text}: Q:T needs a position in {query.name}, 1 to {len(query)}"
         )
-    return int(position) - 1, template.index_of(number)
+    return int(position) - 1, only(choices, "--anchor").index_of(number)
 
 
 def align(
     query: Query,
     template: Annotated[Path, typer.Argument(help="A PDB or mmCIF file, gzipped or not.")],
     output: Output = None,
-    style: Annotated[Literal["text", "fasta", "json"], typer.Option("--format")] = "text",
+    style: Annotated[Format, typer.Option("--format")] = "text",
     chain: Chain = None,
+    residues: Residues = None,
     template_profile: Annotated[
         Path | None, typer.Option(help="An MSA or a profile of it.")
     ] = None,
@@ -75,14 +80,15 @@ def align(
     """Align each query to one template."""
     check_output(output, query, template, distances, template_profile)
     with usable_queries(query, distances) as queries:
-        structure = as_template(template, chain, template_profile)
+        check_format(style, len(queries))
+        choices = as_choices(template, chain, residues, template_profile)
         shortest = min(queries, key=len)
-        known = [parse_anchor(text, shortest, structure) for text in anchors or ()]
+        known = [parse_anchor(text, shortest, choices) for text in anchors or ()]
         decoding = Decoding(decoder, cut, ends, known)
         aligner = load_aligner(method, weights, language_model)
-        firsts = align_proteins(aligner, queries, [structure] * len(queries), decoding)
+        firsts = align_to_best(aligner, queries, [choices] * len(queries), decoding)
         found = [hit for first in firsts for hit in further_hits(aligner, first, repeats, decoding)]
-        emit(FORMATS[style](found), output)
+        emit_alignments(found, style, output)
 
 
 def model(
@@ -90,9 +96,13 @@ def model(
     templates: Annotated[list[Path], typer.Argument(help="One or more PDB or mmCIF files.")],
     output: Annotated[Path, typer.Option("-o", "--output", help="A .pdb or .cif file.")],
     chain: Chain = None,
+    residues: Residues = None,
     anchors: Anchors = None,
     distances: Distances = None,
     seed: Seed = 0,
+    handoff: Annotated[
+        Path | None, typer.Option(help="A folder for other programs' inputs.")
+    ] = None,
     method: Method = None,
     weights: Weights = None,
     language_model: Language = None,
@@ -100,18 +110,20 @@ def model(
     """Build the query's backbone on the templates. Side chains are not built."""
     check_model_path(output)
     check_output(output, query, distances, *templates)
-    if anchors and len(templates) > 1:
-        raise InputError("--anchor names a residue of one template, and there are several")
+    if (anchors or residues) and len(templates) > 1:
+        raise InputError("--anchor and --residues count along one template, and there are several")
     protein = with_distances(as_query(query), distances)
-    structures = [as_template(template, chain) for template in templates]
+    structures = [as_choices(template, chain, residues) for template in templates]
     decoding = Decoding(
         anchors=[parse_anchor(text, protein, structures[0]) for text in anchors or ()]
     )
     aligner = load_aligner(method, weights, language_model)
     built = build_model(
-        align_proteins(aligner, [protein] * len(structures), structures, decoding), seed=seed
+        align_to_best(aligner, [protein] * len(structures), structures, decoding), seed=seed
     )
     built.write(output)
+    if handoff:
+        built.hand_off(handoff)
     best = max(alignment.probability for alignment in built.alignments)
     log.info(
         "%s: predicted lDDT %.2f, template probability %.2f", output, built.confidence.mean(), best

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from jaxthread.aligners import LIKELY
-from jaxthread.api import build_model, search_proteins
+from jaxthread.api import search_proteins
 from jaxthread.cli.arguments import (
     Distances,
     Language,
@@ -19,19 +19,21 @@ from jaxthread.cli.arguments import (
     Weights,
     check_output,
     emit,
+    emit_alignments,
     usable_queries,
 )
-from jaxthread.io.alignments import FORMATS, as_fasta, as_text, one_word
+from jaxthread.cli.jobs import NOTHING_FITS, Job, digest_of_run
+from jaxthread.errors import InputError
+from jaxthread.io.alignments import one_word
+from jaxthread.io.formats import Format
 from jaxthread.io.hhr import read_hhr
 from jaxthread.io.hits import as_table
 from jaxthread.io.results import folder_names
 from jaxthread.io.sources import as_query, with_distances
-from jaxthread.io.text import write_text
+from jaxthread.progress import tracked
 from jaxthread.search.indexing import Shard, templates_at
 from jaxthread.search.named import named_templates
-from jaxthread.search.ranking import SHORTLIST, Hit, for_modelling
-
-NOTHING_FITS = "no template is likely to have this fold"
+from jaxthread.search.ranking import SHORTLIST
 
 log = logging.getLogger(__name__)
 
@@ -41,19 +43,6 @@ Shortlist = Annotated[
     int, typer.Option(min=0, help="How many templates get the whole aligner; 0 for all.")
 ]
 Part = Annotated[str, typer.Option(metavar="I/N", help="Only the Ith of N blocks of the queries.")]
-
-
-def write_results(folder: Path, hits: list[Hit], seed: int) -> None:
-    alignments, best = [hit.alignment for hit in hits], hits[0]
-    build_model(for_modelling(hits), seed=seed).write(folder / "model.pdb")
-    write_text(folder / "alignments.txt", as_text(alignments))
-    write_text(folder / "alignments.fasta", as_fasta(alignments))
-    write_text(folder / "hits.tsv", as_table(hits))
-    log.info(
-        "%s: best template %s, probability %.2f, expected TM-score %.2f%s",
-        *(folder, one_word(best.name), best.probability, best.expected_tm),
-        "" if best.probability >= LIKELY else f"; {NOTHING_FITS}",
-    )
 
 
 def thread(
@@ -69,15 +58,29 @@ def thread(
     weights: Weights = None,
     language_model: Language = None,
 ) -> None:
-    """Rank the templates, and write OUTPUT/<query id>/ with hits, alignments and a model."""
+    """Rank the templates, and write OUTPUT/<query id>/ with hits, a model and a report."""
     part = Shard.parse(shard)
     with usable_queries(query, distances) as queries, templates_at(templates, output) as library:
         output.mkdir(parents=True, exist_ok=True)
-        names = part.block(folder_names(protein.name for protein in queries))
         settings = {"method": method, "weights": weights, "language_model": language_model}
-        rankings = search_proteins(part.block(queries), library, top, shortlist, settings)
-        for name, hits in zip(names, rankings, strict=True):
-            write_results(output / name, hits, seed)
+        run = digest_of_run(library, weights, top, shortlist, seed, method)
+        folders = [output / name for name in folder_names(protein.name for protein in queries)]
+        jobs = part.block([Job(*both, run) for both in zip(queries, folders, strict=True)])
+        waiting = [job for job in jobs if not job.is_done()]
+        if done := len(jobs) - len(waiting):
+            log.info("%d of %d queries were done already, with these settings", done, len(jobs))
+        rankings = search_proteins(
+            [job.query for job in waiting], library, top, shortlist, settings
+        )
+        failed = False
+        for job, hits in tracked(zip(waiting, rankings, strict=True), len(waiting), "Threading"):
+            try:
+                job.write(hits, seed)
+            except (InputError, OSError) as error:
+                log.error("%s: %s", one_word(job.query.name), error)
+                failed = True
+        if failed:
+            raise typer.Exit(1)
 
 
 def search(
@@ -97,7 +100,9 @@ def search(
     part, rows = Shard.parse(shard), [as_table([])]
     with usable_queries(query, distances) as queries, templates_at(templates) as library:
         settings = {"method": method, "weights": weights, "language_model": language_model}
-        for hits in search_proteins(part.block(queries), library, top, shortlist, settings):
+        chosen = part.block(queries)
+        rankings = search_proteins(chosen, library, top, shortlist, settings)
+        for hits in tracked(rankings, len(chosen), "Searching"):
             if hits[0].probability < LIKELY:
                 log.warning("%s: %s", one_word(hits[0].alignment.query.name), NOTHING_FITS)
             rows.append(as_table(hits).partition("\n")[2])
@@ -113,7 +118,7 @@ def realign(
         Path, typer.Argument(help="The hits' structures, named by id or by PDB entry.")
     ],
     output: Output = None,
-    style: Annotated[Literal["tsv", "text", "fasta", "json"], typer.Option("--format")] = "tsv",
+    style: Annotated[Literal["tsv", Format], typer.Option("--format")] = "tsv",
     top: Top = 0,
     distances: Distances = None,
     method: Method = None,
@@ -136,6 +141,7 @@ def realign(
         (found,) = search_proteins([protein], library, top, 0, settings)
         scale = max(1, report.searched / len(library.entries()))
     found = [replace(hit, evalue=hit.evalue * scale) for hit in found]
-    emit(
-        as_table(found) if style == "tsv" else FORMATS[style]([h.alignment for h in found]), output
-    )
+    if style == "tsv":
+        emit(as_table(found), output)
+    else:
+        emit_alignments([hit.alignment for hit in found], style, output)

@@ -1,5 +1,6 @@
 """One chain as PDB or mmCIF."""
 
+import re
 from pathlib import Path
 
 import gemmi
@@ -21,6 +22,16 @@ def residue_name(letter: str) -> str:
     return gemmi.expand_one_letter(letter, gemmi.ResidueKind.AA) or "UNK"
 
 
+def pdb_labels(template: Template) -> tuple[str, tuple[str, ...]]:
+    """The author's chain and numbers, or others where those would not fit a PDB file."""
+    numbers = template.numbers
+    if len({*numbers}) < len(numbers) or not all(
+        re.fullmatch(r"(-\d{1,3}|\d{1,4})[A-Za-z]?", n) for n in numbers
+    ):
+        numbers = tuple(str(i + 1) for i in range(len(template)))
+    return template.chain if re.fullmatch("[A-Za-z0-9]", template.chain) else "A", numbers
+
+
 def to_structure(template: Template) -> gemmi.Structure:
     """Chain A, numbered along the full sequence from 1, with any pLDDT as the B-factor."""
     sequence, places = template.in_full()
@@ -38,7 +49,7 @@ def to_structure(template: Template) -> gemmi.Structure:
         for name, position in atoms[index]:
             atom = gemmi.Atom()
             atom.name, atom.element, atom.occ = name, gemmi.Element(name[:1]), 1.0
-            atom.pos = gemmi.Position(*np.round(position, 3))
+            atom.pos = gemmi.Position(*position.astype(float).round(3))
             atom.b_iso = 0 if template.plddt is None else round(float(template.plddt[index]), 2)
             residue.add_atom(atom)
         chain.add_residue(residue)
@@ -53,9 +64,14 @@ def to_structure(template: Template) -> gemmi.Structure:
     return structure
 
 
-def as_pdb(template: Template) -> str:
+def as_pdb(template: Template, as_author: bool = False) -> str:
+    structure = to_structure(template)
+    if as_author:
+        structure[0][0].name, numbers = pdb_labels(template)
+        for residue, number in zip(structure[0][0], numbers, strict=True):
+            residue.seqid = gemmi.SeqId(number)
     # mkdssp takes a file that does not begin with HEADER for mmCIF.
-    return f"{'HEADER    PROTEIN':<80}\n" + to_structure(template).make_pdb_string()
+    return f"{'HEADER    PROTEIN':<80}\n" + structure.make_pdb_string()
 
 
 def as_mmcif(template: Template) -> str:
@@ -68,17 +84,20 @@ def as_mmcif(template: Template) -> str:
     types = ["peptide linking" if name == "GLY" else "L-peptide linking" for name in kinds]
     block.set_mmcif_category("_chem_comp", {"id": kinds, "type": types})
     numbers = list(range(1, len(names) + 1))
-    scheme = {
-        "asym_id": "A",
-        "entity_id": "1",
-        "pdb_strand_id": "A",
-        "pdb_ins_code": False,
-        "hetero": "n",
-    }
-    columns: dict[str, list] = {key: [value] * len(names) for key, value in scheme.items()}
-    columns |= {"seq_id": numbers, "mon_id": names, "pdb_seq_num": numbers}
-    columns["auth_seq_num"] = [number if number in resolved else None for number in numbers]
-    block.set_mmcif_category("_pdbx_poly_seq_scheme", columns)
+
+    def table(category: str, **columns: object) -> None:
+        filled = {k: v if isinstance(v, list) else [v] * len(names) for k, v in columns.items()}
+        block.set_mmcif_category(category, filled)
+
+    table("_entity_poly_seq", entity_id="1", num=numbers, mon_id=names, hetero="n")
+    seen = [name if number in resolved else None for number, name in enumerate(names, 1)]
+    table(
+        "_pdbx_poly_seq_scheme",
+        **{"asym_id": "A", "entity_id": "1", "seq_id": numbers, "mon_id": names},
+        **{"ndb_seq_num": numbers, "pdb_seq_num": numbers, "pdb_mon_id": seen, "auth_mon_id": seen},
+        auth_seq_num=[number if number in resolved else None for number in numbers],
+        **{"pdb_strand_id": "A", "pdb_ins_code": False, "hetero": "n"},
+    )
     revision = {
         "ordinal": 1,
         "data_content_type": "Structure model",

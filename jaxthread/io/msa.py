@@ -42,8 +42,10 @@ def looks_aligned(text: str) -> bool:
 def stockholm_rows(text: str) -> Records:
     from Bio import AlignIO
 
+    # Annotations are not needed, and take most of the time.
+    rows = re.sub(r"^#=.*\n", "", text.lstrip(), flags=re.MULTILINE)
     try:
-        (alignment,) = AlignIO.parse(io.StringIO(text.lstrip()), "stockholm")
+        (alignment,) = AlignIO.parse(io.StringIO(rows), "stockholm")
     except ValueError as error:
         raise InputError(
             f"not one Stockholm alignment ({' '.join(str(error).split())[:80]})"

@@ -11,7 +11,7 @@ from jaxthread.errors import InputError
 from jaxthread.io.distances import read_distances
 from jaxthread.io.fasta import OnError, parse_fasta, refuse, to_protein
 from jaxthread.io.profiles import add_profile, parser_for
-from jaxthread.io.structure import STRUCTURE_SUFFIX, from_biopython, read_template
+from jaxthread.io.structure import STRUCTURE_SUFFIX, from_biopython, read_choices
 from jaxthread.io.text import read_text, without_gz
 from jaxthread.proteins import Protein, Template
 
@@ -84,18 +84,37 @@ def with_distances(query: Protein, path: PathLike | None) -> Protein:
     return replace(query, distances=read_distances(Path(path).expanduser(), query))
 
 
+def as_choices(
+    source: TemplateSource,
+    chain: str | None = None,
+    residues: str | None = None,
+    profile: PathLike | None = None,
+) -> list[Template]:
+    """The chains that the caller may mean, longest first."""
+    if isinstance(source, Template):
+        choices = [source]
+    elif isinstance(source, str | os.PathLike):
+        choices = read_choices(Path(source).expanduser(), chain)
+    elif getattr(source, "level", None) == "C":
+        choices = [from_biopython(source)]
+    else:
+        raise TypeError(f"a template is a path or a Biopython chain, not {type(source)}")
+    if profile is not None:
+        choices = [c for c in add_profile(choices, Path(profile).expanduser()) if c.profile]
+    return [only(choices, "a range of residues").between(residues)] if residues else choices
+
+
+def only(choices: Sequence[Template], what: str) -> Template:
+    if len(choices) > 1:
+        chains = ", ".join(choice.chain for choice in choices)
+        raise InputError(f"{choices[0].name}: {what} needs a chain to be named, of {chains}")
+    return choices[0]
+
+
 def as_template(
     source: TemplateSource, chain: str | None = None, profile: PathLike | None = None
 ) -> Template:
-    if profile is not None:
-        return add_profile([as_template(source, chain)], Path(profile).expanduser())[0]
-    if isinstance(source, Template):
-        return source
-    if isinstance(source, str | os.PathLike):
-        return read_template(Path(source).expanduser(), chain)
-    if getattr(source, "level", None) != "C":
-        raise TypeError(f"a template is a path or a Biopython chain, not {type(source)}")
-    return from_biopython(source)
+    return as_choices(source, chain, None, profile)[0]
 
 
 def read_once(sources: Sequence[Any], read: Callable[[Any], T]) -> list[T]:

@@ -1,6 +1,5 @@
 """Protein chains from PDB and mmCIF files."""
 
-import logging
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -30,8 +29,6 @@ UNMODIFIED = {
 SHARED_ATOMS = ("N", "C", "O", "CB")
 EXPERIMENT = re.compile("DIFFRACTION|NMR|ELECTRON", re.IGNORECASE)
 PREDICTED = re.compile(r"^(TITLE +(ALPHAFOLD|ESMFOLD) |_ma_qa_metric\.)", re.MULTILINE)
-
-log = logging.getLogger(__name__)
 
 
 class Residue(NamedTuple):
@@ -198,19 +195,33 @@ def read_chains(path: Path) -> list[Template]:
         raise InputError(f"{path}: {error}") from error
 
 
-def read_template(path: Path, chain: str | None = None) -> Template:
-    """The named chain, or else the longest."""
+def read_choices(path: Path, chain: str | None = None) -> list[Template]:
+    """The named chain. With none named, one of each protein: its longest copy."""
     chains = read_chains(path)
     if chain is None:
-        longest = max(chains, key=len)
-        if len({template.sequence for template in chains}) > 1:
-            log.warning("%s: using chain %s, the longest of %d", path, longest.chain, len(chains))
-        return longest
-    for template in chains:
-        if template.chain == chain:
-            return template
-    present = ", ".join(repr(template.chain) for template in chains)
-    raise InputError(f"{path}: no protein chain {chain!r}; it has {present}")
+        different: list[Template] = []
+        for new in sorted(chains, key=len, reverse=True):
+            if not any(is_copy(new, old) for old in different):
+                different.append(new)
+        return different
+    named = [t for t in chains if t.chain == chain] or [
+        t for t in chains if t.chain.upper() == chain.upper()
+    ]
+    if not named:
+        present = ", ".join(repr(template.chain) for template in chains)
+        raise InputError(f"{path}: no protein chain {chain!r}; it has {present}")
+    return named[:1]
+
+
+def is_copy(new: Template, old: Template) -> bool:
+    return new.sequence in old.sequence or (
+        new.deposited is not None and new.deposited == old.deposited
+    )
+
+
+def read_template(path: Path, chain: str | None = None) -> Template:
+    """The named chain, or else the longest."""
+    return read_choices(path, chain)[0]
 
 
 def structure_files(folder: Path) -> list[Path]:

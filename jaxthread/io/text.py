@@ -45,6 +45,12 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def remove_scratch(folder: Path) -> None:
+    """Those of `replacing`'s files that a killed process left behind."""
+    for path in folder.rglob("." + "[0-9a-f]" * 32 + "*"):
+        path.unlink(missing_ok=True)
+
+
 def write_text(path: Path, text: str) -> None:
     # A device or a pipe, such as /dev/null, is written to and never replaced.
     is_stream = path.is_char_device() or path.is_fifo()

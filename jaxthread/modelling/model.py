@@ -46,6 +46,17 @@ class Model:
         """As PDB or mmCIF, by the name's ending, with 100 x `confidence` as the B-factor."""
         write_chain(Path(path).expanduser(), self.as_template())
 
+    def hand_off(self, folder: str | os.PathLike[str]) -> None:
+        """Write inputs for AlphaFold 3, MODELLER, ColabFold, Boltz-2, PyMOL and ChimeraX."""
+        from jaxthread.io.handoff import write_handoff
+
+        write_handoff(Path(folder).expanduser(), self)
+
+    def _repr_html_(self) -> str:
+        from jaxthread.report.page import fragment
+
+        return fragment(model=self)
+
     def __repr__(self) -> str:
         names = ", ".join(alignment.template.name for alignment in self.alignments)
         lddt = self.confidence.mean()

@@ -158,11 +158,14 @@ def encode_fully(library: Library, aligner: Aligner) -> None:
 def templates_at(source: Path, results: Path | None = None) -> Iterator[Library]:
     """A built library, or a temporary one of the structures at `source`.
 
-    Models that an earlier run wrote under `results` are no templates, even if that is in the tree.
+    What an earlier run wrote under `results` is no template, even if that is in the tree.
     """
     built = is_library(source)
     with open_library(source if built else None) as library:
         if not built:
-            tables = results.glob("*/hits.tsv") if results else ()
-            add_files(library, source, leave_out=[table.with_name("model.pdb") for table in tables])
+            earlier = [table.parent for table in results.glob("*/hits.tsv")] if results else []
+            ours = [
+                p for folder in earlier for p in (folder / "model.pdb", *folder.glob("handoff/*/*"))
+            ]
+            add_files(library, source, leave_out=ours)
         yield library

@@ -3,6 +3,7 @@
 It holds each chain as it was read, and the screen's summary of it under each set of weights.
 """
 
+import hashlib
 import json
 import shutil
 import sqlite3
@@ -150,6 +151,15 @@ class Library:
         if found is None:
             raise InputError(f"{self.folder}: {entry.name} was removed just now; run this again")
         return unpack(entry.name, *found)
+
+    def digest(self) -> str:
+        """Changes when the templates or their names do."""
+        files = self.run(
+            "SELECT path, digest FROM files WHERE NOT missing ORDER BY 1, 2"
+        ).fetchall()
+        return hashlib.sha256(
+            repr((files, [entry.name for entry in self.entries()])).encode()
+        ).hexdigest()
 
     def sources(self) -> list[Source]:
         return [Source(*row) for row in self.run("SELECT folder, path, stamp, digest FROM files")]

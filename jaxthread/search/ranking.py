@@ -29,6 +29,18 @@ class Hit:
     stage: Literal["full", "screen"] = "full"
     """Hits past the shortlist have only the screen's rougher alignment and estimates."""
 
+    def _repr_html_(self) -> str:
+        return self.alignment._repr_html_()
+
+
+class Hits(list[Hit]):
+    """A list that a notebook draws as a table."""
+
+    def _repr_html_(self) -> str:
+        from jaxthread.report.page import fragment
+
+        return fragment(hits=self)
+
 
 def coverage(alignment: Alignment) -> Bool[np.ndarray, " query"]:
     """The query's residues that are matched, or lie in an insertion too short to be a domain."""
@@ -64,12 +76,12 @@ def best(hits: Iterable[Hit], top: int) -> list[Hit]:
     """Best first. Among the `top` (0 for all), each domain's best hit has a place."""
     ranked = sorted(hits, key=lambda hit: (-hit.alignment.score, hit.name))
     if not top:
-        return ranked
+        return Hits(ranked)
     leading = leaders(hit.alignment for hit in ranked if hit.stage == "full")
     kept = sorted(range(len(ranked)), key=lambda i: i > 0 and ranked[i].alignment not in leading)[
         :top
     ]
-    return [ranked[i] for i in sorted(kept)]
+    return Hits(ranked[i] for i in sorted(kept))
 
 
 def for_modelling(hits: Sequence[Hit]) -> list[Alignment]:

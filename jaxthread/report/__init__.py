@@ -1,0 +1,1 @@
+"""Results to look at: in a browser, a notebook, a figure or a terminal."""
