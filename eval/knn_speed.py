@@ -1,6 +1,7 @@
 """ExMachina's neighbour search beside FAISS, on the same training cells and cores."""
 
 import time
+from typing import Any
 
 import faiss
 import jax
@@ -34,7 +35,7 @@ def report(benchmarks: Benchmarks, weights: Weights) -> None:
     start = time.perf_counter()
     jax.block_until_ready(search(on_device, query, template, count))
     # Ours are exactly the nearest so many, so the overlap is the smaller count over the larger.
-    rows = [
+    rows: list[list[Any]] = [
         [
             "jaxthread",
             (np.minimum(taken, count) / np.maximum(taken, count)).mean(),
@@ -56,13 +57,14 @@ def report(benchmarks: Benchmarks, weights: Weights) -> None:
     lists = faiss.index_factory(wide.shape[1], f"IVF{LISTS},Flat")
     lists.train(wide[: 100 * LISTS])
     lists.add(wide)
-    for lists.nprobe in (16, 24, 32, 48, 64, 96, 128, LISTS):
+    for probes in (16, 24, 32, 48, 64, 96, 128, LISTS):
+        faiss.extract_index_ivf(lists).nprobe = probes
         found, rate = timed(lists)
         if (
             share := np.mean([np.isin(a, b).mean() for a, b in zip(true, found, strict=True)])
         ) >= WANTED_SHARE:
             break
-    rows.append([f"FAISS, {lists.nprobe} of {LISTS} inverted lists", share, rate])
+    rows.append([f"FAISS, {probes} of {LISTS} inverted lists", share, rate])
     print_table(
         f"{count} neighbours among {len(wide):,}, for a pair of {len(query)} x {len(template)}",
         ["search", "share of the true neighbours", "cells a second"],

@@ -95,7 +95,8 @@ def report(
     }
 
     def row(method: str, kind: str) -> list[object]:
-        found = align_proteins(aligners[method], *zip(*evidence[kind], strict=True))
+        queries, templates = zip(*evidence[kind], strict=True)
+        found = align_proteins(aligners[method], queries, templates)
         values = [
             [*recall_precision_f1(a.pairs, case.reference)[:2], case.alignment_tm(a.pairs)]
             for a, case in zip(found, cases, strict=True)

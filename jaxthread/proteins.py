@@ -68,7 +68,7 @@ class Protein:
         """Equal for two proteins that encode alike, whatever their names."""
         digest = hashlib.sha256(self.sequence.encode())
         for array in self.arrays():
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]
 
     def identical(

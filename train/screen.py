@@ -42,12 +42,13 @@ class ScreenTask(DistanceTask):
         self, data: Dataset, config: ScreenConfig, max_length: int, weights: Weights
     ) -> None:
         super().__init__(data, Screen(config), max_length, weights, weights.network("ndthreader"))
+        self.key_width = config.key_width
         self.measures = jax.jit(lambda variables, batch: self.terms(variables, batch, None))
 
     def initialise(self, key: PRNGKeyArray) -> Variables:
         """With a key for each training fold, which stands in for the many that a batch lacks."""
         variables = super().initialise(key)
-        shape = len(self.batches.fold_numbers), self.model.config.key_width
+        shape = len(self.batches.fold_numbers), self.key_width
         variables["params"][TRAINING_ONLY] = 0.05 * jax.random.normal(key, shape)
         return variables
 

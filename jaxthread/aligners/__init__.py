@@ -81,10 +81,9 @@ def align_to_best(
     decoding: Decoding,
 ) -> list[Alignment]:
     """`align_proteins`, where each query has a file's chains to choose from."""
-    asked = [
-        (query, template) for query, some in zip(queries, choices, strict=True) for template in some
-    ]
-    found, chosen = iter(align_proteins(aligner, *zip(*asked, strict=True), decoding)), []
+    asked = [query for query, some in zip(queries, choices, strict=True) for _ in some]
+    found = iter(align_proteins(aligner, asked, [t for some in choices for t in some], decoding))
+    chosen = []
     for some in choices:
         best, *others = sorted(islice(found, len(some)), key=lambda alignment: -alignment.score)
         if others:

@@ -1,6 +1,7 @@
 """Padding, batching and caching around a compiled network that scores pairs for the CRF."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -47,7 +48,8 @@ Score = Callable[[Any, Any, Any, crf.Options], Scored]
 """From the variables, both encodings and the constraints. Equal ones share their compiled code."""
 
 
-class Bound(NamedTuple):
+@dataclass(frozen=True)
+class Bound:
     """A `Score` that is a module's method of that name."""
 
     model: nn.Module
@@ -82,7 +84,7 @@ def decode(
     masks: Any,
 ) -> tuple[Array, ...]:
     """The arrays of `Outputs.of`. A query residue's partner is -1 if it has none."""
-    scored = score(variables, *sides, {**masks, "ends": ends})
+    scored = score(variables, sides[0], sides[1], {**masks, "ends": ends})
     scores, options = scaled(scored.scores, scored.options, 1 / temperature)
     marginals = crf.marginals(scores, **options)
     if decoder == "viterbi":
@@ -141,7 +143,7 @@ class NetworkAligner:
     ) -> list[Prepared[P]]:
         keys = [(side, protein.fingerprint) for protein in proteins]
         known = {key: self.cache[key] for key in keys if key in self.cache}
-        waiting: dict[str, dict[Hashable, P]] = {}
+        waiting: dict[str, dict[tuple[str, str], P]] = {}
         for key, protein in zip(keys, proteins, strict=True):
             if key not in known:
                 waiting.setdefault(protein.sequence, {})[key] = protein

@@ -1,7 +1,7 @@
 """Sequences of any length to language-model features."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -36,7 +36,7 @@ class Embedding(NamedTuple):
     """Zero for two residues that share no window."""
 
 
-class Embedder(Protocol):
+class Embedder(Hashable, Protocol):
     @property
     def folder(self) -> Path | None:
         """The model's, if the caller named one."""

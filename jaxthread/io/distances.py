@@ -41,7 +41,7 @@ def read_structure(path: Path, query: Protein) -> Distogram:
 
 def read_npz(path: Path, query: Protein) -> Distogram:
     try:
-        with np.lib.npyio.NpzFile(path) as arrays:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             shares = arrays["dist"].astype(np.float32)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         cause = getattr(error, "strerror", None) or "not an npz file with an array named dist"
@@ -60,7 +60,8 @@ def read_npz(path: Path, query: Protein) -> Distogram:
 
 def rr_rows(path: Path) -> tuple[str, np.ndarray]:
     """The sequence, if the file has one, and the numbers of its first model."""
-    letters, rows = [], []
+    letters: list[str] = []
+    rows: list[list[float]] = []
     for number, line in enumerate(read_text(path).upper().splitlines(), 1):
         fields = line.replace(",", " ").split()
         if fields == ["END"]:

@@ -5,7 +5,7 @@ So bond lengths and handedness are right by construction. Each chain has a phant
 ends, so that every residue lies between two peptides.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -52,13 +52,13 @@ SPANS, PLACES = (
 class Chain(NamedTuple):
     """What is known of each residue, and of each peptide."""
 
-    mask: Float[Array, " residue"]
-    has_beta: Float[Array, " residue"]
-    is_donor: Float[Array, " residue"]
-    firmness: Float[Array, " residue"]
+    mask: Float[Any, " residue"]
+    has_beta: Float[Any, " residue"]
+    is_donor: Float[Any, " residue"]
+    firmness: Float[Any, " residue"]
     """Of the spring that holds the C-alpha to the trace, per square angstrom."""
     torsions: Torsions
-    cis: Bool[Array, " residue+1"]
+    cis: Bool[Any, " residue+1"]
 
 
 def peptides(

@@ -115,10 +115,8 @@ class Builder:
         trace = np.asarray(fold(starts, restraints, SPANS[cis[1:-1].astype(int)], mask))[:length]
 
         firmness = 0.7 * np.exp(1.2 * lddt_features(trace, restraints)[:, 0])
-        by_residue = (
-            pad(np.float32(values), size) for values in (sequence != "G", sequence != "P", firmness)
-        )
-        chain = Chain(mask, *by_residue, restraints.torsions, cis)
+        has_beta, is_donor = (mask * pad(sequence != letter, size) for letter in "GP")
+        chain = Chain(mask, has_beta, is_donor, pad(firmness, size), restraints.torsions, cis)
         atoms = np.asarray(build_backbone(pad(with_phantoms(trace), size + 2), chain), float)[
             :length
         ]

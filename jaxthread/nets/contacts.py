@@ -77,4 +77,5 @@ def one_sided_field(
 
 def contact_field(worth: Array, contacts: Array, matches: Array) -> Array:
     """Both sides. Taking them apart leaves out the matches that would cross (i, j)."""
-    return sum(one_sided_field(worth, contacts, matches, sign) for sign in (1, -1))
+    after, before = (one_sided_field(worth, contacts, matches, sign) for sign in (1, -1))
+    return after + before

@@ -116,8 +116,8 @@ class DistogramNet(nn.Module):
         order = jnp.stack([jnp.sign(separations(size)), jnp.log1p(abs(separations(size))) / 3], -1)
         apart = jnp.concatenate([separation_classes(size), order], -1)
         # Attention has a long tail, which would swamp the first steps of training.
-        cells = [attention * jax.lax.rsqrt(1 + abs(attention) / 2), products]
-        cells = jnp.concatenate([*cells, jnp.broadcast_to(apart, (batch, *apart.shape))], -1)
+        maps = [attention * jax.lax.rsqrt(1 + abs(attention) / 2), products]
+        cells = jnp.concatenate([*maps, jnp.broadcast_to(apart, (batch, *apart.shape))], -1)
         h = nn.relu(PatchNet(config.pair_width, config.pair_blocks)(cells, x, mask))
         logits = nn.Dense(CHANNELS)(h + h.swapaxes(1, 2))
         return DistanceLogits(logits[..., :BINS], logits[..., BINS:])

@@ -66,7 +66,7 @@ def count_within(
     """How many of the first `stop` training cells lie within each cell's radius, and matches."""
     limit = radius.clip(0, 2 * LARGEST).astype(jnp.int16)
 
-    def unrolled(counts: Array, block: tuple[Array, Array, Array]) -> tuple[Array, None]:
+    def unrolled(counts: Array, block: tuple[Array, ...]) -> tuple[Array, None]:
         for by_row, by_column, weight in zip(*block, strict=True):
             counts += jnp.where(by_row[:, None] + by_column < limit, weight, 0)
         return counts, None

@@ -6,7 +6,7 @@ gradient passes through every round.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -60,10 +60,10 @@ class NdthreaderConfig(EncoderConfig):
 
 
 class Chain(NamedTuple):
-    length: Int[Array, " batch"]
-    vectors: Float[Array, "batch residue width"]
-    residues: Float[Array, "batch residue 21"]
-    profile: Float[Array, "batch residue 2 20"]
+    length: Int[Any, " batch"]
+    vectors: Float[Any, "batch residue width"]
+    residues: Float[Any, "batch residue 21"]
+    profile: Float[Any, "batch residue 2 20"]
 
     def mask(self) -> Float[Array, "batch residue"]:
         return residue_mask(self.length, self.vectors.shape[1])
@@ -71,17 +71,17 @@ class Chain(NamedTuple):
 
 class Query(NamedTuple):
     chain: Chain
-    worth: Float[Array, "batch residue shell residue"]
+    worth: Float[Any, "batch residue shell residue"]
     """The potential: what it gains to match two residues to two that lie in each shell."""
-    contacts: Float[Array, "batch residue residue"]
+    contacts: Float[Any, "batch residue residue"]
 
 
 class Structure(NamedTuple):
     chain: Chain
-    atoms: Float[Array, "batch residue 2 3"]
+    atoms: Float[Any, "batch residue 2 3"]
 
 
-def chain_of(evidence: Evidence, vectors: Array) -> Chain:
+def chain_of(evidence: Evidence, vectors: Any) -> Chain:
     return Chain(evidence.length, vectors, evidence.residues, evidence.profile)
 
 

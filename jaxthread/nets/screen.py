@@ -5,7 +5,7 @@ products go through the CRF next.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -30,8 +30,8 @@ class ScreenConfig(EncoderConfig):
 
 
 class Sketch(NamedTuple):
-    length: Int[Array, " batch"]
-    vectors: Float[Array, "batch residue width"]
+    length: Int[Any, " batch"]
+    vectors: Float[Any, "batch residue width"]
 
 
 class Screened(NamedTuple):

@@ -47,7 +47,7 @@ def covered_spans(alignment: Alignment) -> Iterator[tuple[int, int, int]]:
     starts = np.flatnonzero(np.diff(bands, prepend=-2))
     for start, length in zip(starts, np.diff(starts, append=len(bands)), strict=True):
         if bands[start] >= 0:
-            yield start, length, bands[start]
+            yield int(start), length, bands[start]
 
 
 def marginal_paths(alignment: Alignment) -> Iterator[tuple[float, str]]:

@@ -120,8 +120,13 @@ class Search:
     def hit(self, alignment: Alignment, by: NetworkAligner) -> Hit:
         evalue = len(self.entries) * by.calibration.false_share(alignment.score)
         estimates = alignment.probability, alignment.expected_tm
-        stage = "full" if by is self.aligner else "screen"
-        return Hit(alignment.template.name, *estimates, alignment, evalue, stage)
+        return Hit(
+            alignment.template.name,
+            *estimates,
+            alignment,
+            evalue,
+            "full" if by is self.aligner else "screen",
+        )
 
     def rank(self, protein: Protein, top: int = 0) -> Ranking:
         """Scores for at least the `top` best (0 for all)."""
@@ -184,4 +189,6 @@ def searching(aligner: NetworkAligner, library: Library, shortlist: int) -> Iter
                 library.copy_to(copy)
                 library = copy
             summarise(library, screen)
-        yield Search(aligner, library, shortlist, screen and Screening(screen, library, entries))
+        yield Search(
+            aligner, library, shortlist, Screening(screen, library, entries) if screen else None
+        )
