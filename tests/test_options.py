@@ -62,19 +62,22 @@ def test_each_copy_of_a_repeat_is_found(capsid):
     assert sorted(np.median(hit.pairs @ [1, -1]) for hit in hits) == [0, 75]
 
 
-def test_the_querys_structure_rescues_a_sequence_that_says_nothing(remote, tmp_path):
+def test_the_querys_own_distances_are_believed(remote, dehydrogenases, tmp_path):
     query, template = remote
-    blank = replace(query, sequence="A" * len(query))
-    write_chain(tmp_path / "own.cif", blank)
-    reference = tm_align(query, template).matches()
-    without, given = (
-        is_right(
-            jaxthread.align(blank.sequence[:-1] + "L", template, distances=path).pairs, reference
-        ).sum()
-        / len(reference)
-        for path in (None, tmp_path / "own.cif")
+    write_chain(tmp_path / "right.cif", query)
+    write_chain(
+        tmp_path / "wrong.cif",
+        replace(query, alpha_carbons=dehydrogenases[0].alpha_carbons[180:270]),
     )
-    assert given > max(0.6, without + 0.2)
+    right, wrong = (
+        jaxthread.align(query.sequence, template, distances=tmp_path / n)
+        for n in ("right.cif", "wrong.cif")
+    )
+    reference = tm_align(query, template).matches()
+    assert is_right(right.pairs, reference).sum() > max(
+        0.8 * len(reference), is_right(wrong.pairs, reference).sum()
+    )
+    assert right.score > wrong.score + 2
 
 
 def test_a_predicted_structures_doubtful_stretch_is_not_matched(capsid, tmp_path):

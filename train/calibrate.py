@@ -30,11 +30,11 @@ from train.splits import fold
 from train.tables import Pair, is_right
 
 FEWEST_PAIRS = 50
-MOST_PAIRS = {"ndthreader": 900, "screen": 900, "drnf": 900, "admm": 100, "knn": 60}
+MOST_PAIRS = {"ndthreader": 900, "screen": 900, "drnf": 900, "admm": 100, "knn": 50}
 """Fewer for the slow methods."""
 MOST_QUERIES = 500
 OWN_STRUCTURE = 0.04
-MODELS = 80
+MODELS = 60
 RIDGE = 1e-6
 
 log = logging.getLogger(__name__)
@@ -96,15 +96,15 @@ class Calibrator:
         )
         return [(left[query], right[template]) for query, template in names]
 
-    def searches(self, count: int) -> tuple[list[tuple[str, ...]], np.ndarray]:
+    def searches(self, count: int, screened: bool) -> tuple[list[tuple[str, ...]], np.ndarray]:
         """About `count` of all pairings, and how many of those each stands for.
 
-        Those that the screen ranks high are likelier to be taken, since they decide the E-values.
+        If `screened`, those that the screen ranks high are favoured: they decide the E-values.
         """
         queries = self.rng.permutation(self.queries)[:MOST_QUERIES].tolist()
         names = np.array([[(query, template) for template in self.templates] for query in queries])
         likeness = self.rng.random(names.shape[:2])
-        if screen := screen_of(self.aligner("drnf")):
+        if screened and (screen := screen_of(self.aligner("drnf"))):
             domains = self.data.domains
             vectors = [screen.summarise(domains[name].protein).vectors for name in self.templates]
             for row, name in enumerate(queries):
@@ -205,7 +205,9 @@ def calibrate(
         raise InputError(f"nothing to calibrate is named {unknown.pop()!r}")
     if methods := [part for part in parts if part != "lddt"]:
         calibrator = Calibrator(data, weights, max_length)
-        searched = calibrator.searches(3 * MOST_PAIRS["ndthreader"])
+        searched = calibrator.searches(
+            3 * MOST_PAIRS["ndthreader"], screened="ndthreader" in methods
+        )
         fitted = {method: calibrator.fit(method, *searched) for method in methods}
         weights = replace(weights, calibration=weights.calibration | fitted)
     if "lddt" in parts:

@@ -31,7 +31,7 @@ from train.embeddings import digest
 from train.loop import Variables
 from train.tables import Pair
 
-MOST_ALIGNMENTS = 7000
+MOST_ALIGNMENTS = 5000
 VALIDATION_ALIGNMENTS = 100
 OWN_STRUCTURE = 0.05
 WRONG_TEMPLATE = 0.05

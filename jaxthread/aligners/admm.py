@@ -19,7 +19,7 @@ from jaxthread.nets.ndthreader import Ndthreader
 from jaxthread.nets.pairs import Scored, lattice_of
 from jaxthread.proteins import Protein, Template
 
-SINGLETON_WEIGHT = 20.0
+SINGLETON_WEIGHT = 12.0
 """Chosen on the validation pairs."""
 
 

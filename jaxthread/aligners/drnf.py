@@ -14,6 +14,8 @@ from jaxthread.proteins import Protein, Template
 class DrnfAligner(NetworkAligner):
     METHOD = "drnf"
     READS_DISTANCES = False
+    TEMPERATURE = 1.3
+    """Its own marginals are too sharp for the best decoding."""
 
     def __init__(self, weights: Weights, language: Embedder) -> None:
         config, variables = weights.network("drnf")

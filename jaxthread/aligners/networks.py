@@ -102,8 +102,8 @@ class NetworkAligner:
     METHOD: ClassVar[str]
     DECODER: ClassVar[Decoder] = "maxacc"
     READS_DISTANCES: ClassVar[bool] = True
-    TEMPERATURE: ClassVar[float] = 1.3
-    """Training on expected accuracy leaves the marginals too sharp for the best decoding."""
+    TEMPERATURE: ClassVar[float] = 1.0
+    """Of the marginals that are decoded."""
 
     def __init__(self, weights: Weights, language: Embedder, score: Score, variables: Any) -> None:
         self.weights, self.language = weights, language

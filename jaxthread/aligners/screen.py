@@ -57,7 +57,6 @@ class ScreenAligner(NetworkAligner):
     """A query's `extra` is its residues' keys."""
 
     METHOD = "screen"
-    TEMPERATURE = 1.0
 
     def __init__(self, reader: NdthreaderAligner) -> None:
         """`reader` predicts the queries' distograms, and has often done so already."""

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from jaxthread.io.text import read_text, remove_scratch, write_text
 from jaxthread.proteins import Protein
 from jaxthread.search.library import Library
 from jaxthread.search.ranking import Hit
+from jaxthread.version import __version__
 
 NOTHING_FITS = "no template is likely to have this fold"
 FILES = ("hits.tsv", "alignments.txt", "alignments.fasta", "model.pdb", "report.html", "handoff")
@@ -25,7 +25,7 @@ def digest_of_run(library: Library, weights: Path | None, *settings: object) -> 
     """Changes with anything, the query aside, that would change a result."""
     config = read_text((weights or SHIPPED).expanduser() / "config.json")
     return hashlib.sha256(
-        repr((version("jaxthread"), library.digest(), config, settings)).encode()
+        repr((__version__, library.digest(), config, settings)).encode()
     ).hexdigest()
 
 

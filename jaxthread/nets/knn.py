@@ -20,9 +20,9 @@ LARGEST = 16_000
 """A side's squared distance is cut here, so that two of them add up within 16 bits."""
 UNROLLED = 16
 CHUNK = 256
-FIRST_SAMPLE = 1024
-SAMPLES = (32, 16, 4)
-"""The radius is corrected on each in turn: one training cell in so many."""
+HALVINGS = 6
+SMALL_SAMPLE, LARGE_SAMPLE = 32, 3
+"""One training cell in so many."""
 
 
 @dataclass(frozen=True)
@@ -101,22 +101,25 @@ def neighbour_counts(
 ) -> tuple[Array, Array]:
     """For each cell, how many neighbours were taken (close to `neighbours`), and how many match."""
     total = len(cells.labels)
-    by_row, by_column = (
-        squared_distances(cells.rows[:FIRST_SAMPLE], query),
-        squared_distances(cells.columns[:FIRST_SAMPLE], template),
-    )
-    mean = by_row.mean(0)[:, None] + by_column.mean(0)
-    shared = (by_row - by_row.mean(0)).T @ (by_column - by_column.mean(0)) / FIRST_SAMPLE
-    spread = jnp.sqrt(by_row.var(0)[:, None] + by_column.var(0) + 2 * shared + 1)
 
-    def deviation(share: Array | float) -> Array:
-        return jax.scipy.special.ndtri(jnp.clip(share, 1e-6, 0.5))
-
-    # The distances are roughly normal, which gives a first radius and a slope.
-    wanted = deviation(neighbours / total)
-    radius = mean + 0.9 * wanted * spread
-    for part in SAMPLES:
-        stop = max(1, total // part // CHUNK) * CHUNK
+    def excess(radius: Array, part: int) -> Array:
+        """The log of the count within `radius`, as a sample shows it, over the count wanted."""
+        stop = min(total, max(total // part, 24 * total // neighbours)) // CHUNK * CHUNK
         inside, _ = count_within(cells, query, template, radius, stop)
-        radius += 0.8 * (wanted - deviation((inside + 0.5) / stop)) * spread
-    return count_within(cells, query, template, radius, total)
+        return jnp.log((inside + 0.3) * (total / stop / neighbours))
+
+    def halve(step: Array, radius: Array) -> Array:
+        return radius - jnp.sign(excess(radius, SMALL_SAMPLE)) * spread * 0.5**step
+
+    parts = [
+        squared_distances(a[:CHUNK], b) for a, b in ((cells.rows, query), (cells.columns, template))
+    ]
+    spread = jnp.sqrt(parts[0].var(0)[:, None] + parts[1].var(0) + 1)
+    radius = parts[0].mean(0)[:, None] + parts[1].mean(0) - 2 * spread
+    radius = jax.lax.fori_loop(0, HALVINGS, halve, radius)
+    # The log of the count is nearly straight in the radius, so one step of Newton's ends the search.
+    below, above = (excess(radius + side * 0.2 * spread, SMALL_SAMPLE // 2) for side in (-1, 1))
+    slope = (above - below).clip(0.3) / (0.4 * spread)
+    return count_within(
+        cells, query, template, radius - excess(radius, LARGE_SAMPLE) / slope, total
+    )

@@ -10,7 +10,7 @@ from jaxtyping import Bool
 from jaxthread.aligners import LIKELY
 from jaxthread.alignment import Alignment
 
-SHORTLIST = 48
+SHORTLIST = 32
 """So many of a library's templates get the whole aligner."""
 SHORTEST_DOMAIN = 45
 MOST_DOMAINS = 16
