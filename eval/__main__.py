@@ -19,6 +19,7 @@ from jaxthread import console
 from jaxthread.aligners import METHODS, SHIPPED, new_aligner
 from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.io.weights import read_weights
+from jaxthread.proteins import MAX_LENGTH
 from jaxthread.search.ranking import SHORTLIST
 from train.embeddings import EmbeddingStore
 
@@ -70,11 +71,13 @@ def ablation(
     data: Data,
     split: Split = "test",
     limit: Limit = None,
+    max_length: int = MAX_LENGTH,
     weights: Weights = SHIPPED,
     cache: Cache = CACHE,
 ) -> None:
     """What each part of NDThreader adds, and the distogram's contact precision."""
-    cases = Benchmarks(data, cache).cases(split)[:limit]
+    cases = Benchmarks(data, cache).cases(split)
+    cases = [c for c in cases if max(len(c.query), len(c.template)) <= max_length][:limit]
     eval.ablation.report(caching_aligners(weights, cache, METHODS), split, cases)
 
 
@@ -124,11 +127,11 @@ def cameo(
 
 @app.command()
 def profiles(
-    data: Data, limit: Limit = None, weights: Weights = SHIPPED, cache: Cache = CACHE
+    data: Data, knn_pairs: int = 60, weights: Weights = SHIPPED, cache: Cache = CACHE
 ) -> None:
     """Accuracy with and without profiles, ExMachina's claims, and our profiles against hhmake's."""
-    aligners = caching_aligners(weights, cache, ["ndthreader", "drnf", "knn"])
-    eval.profiles.report(Benchmarks(data, cache), aligners, limit)
+    aligners = caching_aligners(weights, cache, ["ndthreader", "knn"])
+    eval.profiles.report(Benchmarks(data, cache), aligners, knn_pairs)
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """What each part of NDThreader adds, and how good the distogram is."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -46,8 +45,8 @@ def with_true_distances(case: Case) -> Protein:
 
 
 def measure(aligner: NetworkAligner, cases: Sequence[Case], native: bool = False) -> list[float]:
-    """Recall, precision and alignment TM, and the median milliseconds for an encoded pair."""
-    values, times = [], []
+    """Recall, precision and alignment TM."""
+    values = []
     for start in range(0, len(cases), AT_ONCE):
         chosen = cases[start : start + AT_ONCE]
         queries = aligner.encode_queries(
@@ -56,14 +55,12 @@ def measure(aligner: NetworkAligner, cases: Sequence[Case], native: bool = False
         pairs = list(
             zip(queries, aligner.encode_templates([c.template for c in chosen]), strict=True)
         )
-        began = time.perf_counter()
         found = aligner.align(pairs)
-        times.append(1000 * (time.perf_counter() - began) / len(chosen))
         values += [
             [*recall_precision_f1(a.pairs, c.reference)[:2], c.alignment_tm(a.pairs)]
             for a, c in zip(found, chosen, strict=True)
         ]
-    return [*np.mean(values, axis=0), round(np.median(times))]
+    return list(np.mean(values, axis=0))
 
 
 def report(aligners: dict[str, NetworkAligner], name: str, cases: Sequence[Case]) -> None:
@@ -76,7 +73,7 @@ def report(aligners: dict[str, NetworkAligner], name: str, cases: Sequence[Case]
     }
     print_table(
         f"{name}: {len(cases)} pairs",
-        ["aligner", "recall", "precision", "alignment TM", "ms a pair"],
+        ["aligner", "recall", "precision", "alignment TM"],
         (
             [label, *measure(aligner, cases, native)]
             for label, (aligner, native) in variants.items()

@@ -112,8 +112,7 @@ def report(
         needleman_wunsch(c.query.sequence, c.template.sequence) for c in cases
     ]
     if name == "test_profiles" and shutil.which("hhalign"):
-        folder = benchmarks.unpacked("scope40/profiles")
-        files = [(folder / f"{c.query.name}.hhm", folder / f"{c.template.name}.hhm") for c in cases]
+        files = [benchmarks.hhm_files(case) for case in cases]
         with ThreadPoolExecutor(2) as pool:
             methods["hhalign"] = list(pool.map(hhalign, *zip(*files, strict=True)))
     elif name == "test_profiles":

@@ -103,12 +103,14 @@ class Benchmarks:
         rows = read_table(self.data / "scope40/domains.tsv", "id", "sccs", "split")
         return {row["id"]: row for row in rows}
 
+    def hhm_files(self, case: Case) -> tuple[Path, Path]:
+        folder = self.unpacked("scope40/profiles")
+        return folder / f"{case.query.name}.hhm", folder / f"{case.template.name}.hhm"
+
     def profiled(self, case: Case) -> tuple[Protein, Template]:
         """Both sides, with their HHblits profiles."""
-        query, template = (
-            as_template(side, profile=self.unpacked("scope40/profiles") / f"{side.name}.hhm")
-            for side in (case.query, case.template)
-        )
+        sides = zip((case.query, case.template), self.hhm_files(case), strict=True)
+        query, template = (as_template(side, profile=path) for side, path in sides)
         return replace(case.sequence(), profile=query.profile), template
 
     def cameo(self) -> list[Target]:

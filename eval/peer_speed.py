@@ -33,11 +33,8 @@ def seconds(job: Callable[..., object], *arguments: object) -> float:
 
 
 def report_pairs(benchmarks: Benchmarks, aligners: dict[str, NetworkAligner], count: int) -> None:
-    cases, folder = (
-        benchmarks.cases("test_profiles")[:count],
-        benchmarks.unpacked("scope40/profiles"),
-    )
-    files = [(folder / f"{c.query.name}.hhm", folder / f"{c.template.name}.hhm") for c in cases]
+    cases = benchmarks.cases("test_profiles")[:count]
+    files = [benchmarks.hhm_files(case) for case in cases]
     with ThreadPoolExecutor(CORES) as pool:
         rates = {
             "hhalign": len(cases)

@@ -2,7 +2,8 @@
 
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from eval.accuracy import area_under_curve, recall_precision_f1
 from eval.benchmarks import Benchmarks, Case, Target
+from eval.peers import hhalign
 from eval.tables import print_table
 from jaxthread.aligners import align_proteins
 from jaxthread.aligners.knn import KnnAligner, Neighbours
@@ -19,8 +21,9 @@ from jaxthread.features.profile import effective_sequences, with_profile_of
 from jaxthread.io.sources import as_query, as_template
 from train.knn import band
 
-AUC_PAIRS = 30
-MSAS = 40
+KNN_LENGTH = 160
+AUC_PAIRS = 20
+MSAS = 20
 DEEP_ROWS = 50_000
 
 
@@ -85,29 +88,55 @@ def report_hhmake(benchmarks: Benchmarks) -> None:
     )
 
 
-def report(
-    benchmarks: Benchmarks, aligners: Mapping[str, NetworkAligner], limit: int | None
+def scored(found: Sequence[np.ndarray], cases: Sequence[Case]) -> list[float]:
+    values = [
+        [*recall_precision_f1(pairs, case.reference)[:2], case.alignment_tm(pairs)]
+        for pairs, case in zip(found, cases, strict=True)
+    ]
+    return list(np.mean(values, axis=0))
+
+
+def report_methods(
+    benchmarks: Benchmarks,
+    aligners: Mapping[str, NetworkAligner],
+    cases: Sequence[Case],
+    peer: bool,
 ) -> None:
-    cases = benchmarks.cases("test_profiles")[:limit]
     evidence = {
         "sequence alone": [(case.sequence(), case.template) for case in cases],
         "profiles": [benchmarks.profiled(case) for case in cases],
     }
 
-    def row(method: str, kind: str) -> list[object]:
-        queries, templates = zip(*evidence[kind], strict=True)
-        found = align_proteins(aligners[method], queries, templates)
-        values = [
-            [*recall_precision_f1(a.pairs, case.reference)[:2], case.alignment_tm(a.pairs)]
-            for a, case in zip(found, cases, strict=True)
-        ]
-        return [method, kind, *np.mean(values, axis=0)]
+    def rows() -> Iterator[list[object]]:
+        for (method, aligner), (kind, sides) in product(aligners.items(), evidence.items()):
+            queries, templates = zip(*sides, strict=True)
+            yield [
+                method,
+                kind,
+                *scored([a.pairs for a in align_proteins(aligner, queries, templates)], cases),
+            ]
+        if peer:
+            yield [
+                "hhalign",
+                "profiles",
+                *scored([hhalign(*benchmarks.hhm_files(c)) for c in cases], cases),
+            ]
 
     print_table(
         f"{len(cases)} pairs with profiles",
         ["method", "from", "recall", "precision", "alignment TM"],
-        (row(method, kind) for method in aligners for kind in evidence),
+        rows(),
     )
-    assert isinstance(aligners["knn"], KnnAligner)
-    report_exmachina(benchmarks, aligners["knn"], cases)
+
+
+def report(benchmarks: Benchmarks, aligners: Mapping[str, NetworkAligner], knn_pairs: int) -> None:
+    """ExMachina is slow, so it has only the first `knn_pairs` of at most `KNN_LENGTH` residues."""
+    cases, knn = benchmarks.cases("test_profiles"), aligners["knn"]
+    assert isinstance(knn, KnnAligner)
+    report_methods(
+        benchmarks, {m: a for m, a in aligners.items() if a is not knn}, cases, peer=False
+    )
+    short = [c for c in cases if max(len(c.query), len(c.template)) <= KNN_LENGTH][:knn_pairs]
+    report_methods(benchmarks, {"knn": knn}, short, peer=True)
+    report_exmachina(benchmarks, knn, short)
     report_hhmake(benchmarks)

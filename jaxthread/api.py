@@ -144,7 +144,7 @@ def search_many(
     **settings: Unpack[Settings],
 ) -> Iterator[list[Hit]]:
     """`search` for each query in turn, with one load. `queries` may be a FASTA file of many."""
-    sources: Iterable[Any] = [queries] if isinstance(queries, str | Path | Protein) else queries  # type: ignore[assignment]
+    sources: Any = queries if isinstance(queries, list | tuple | set | Iterator) else [queries]
     proteins = [protein for source in sources for protein in as_queries(source)]
     with templates_at(Path(templates).expanduser()) as library:
         yield from search_proteins(proteins, library, top, shortlist, settings)

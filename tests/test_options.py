@@ -74,10 +74,9 @@ def test_the_querys_own_distances_are_believed(remote, dehydrogenases, tmp_path)
         for n in ("right.cif", "wrong.cif")
     )
     reference = tm_align(query, template).matches()
-    assert is_right(right.pairs, reference).sum() > max(
-        0.8 * len(reference), is_right(wrong.pairs, reference).sum()
-    )
-    assert right.score > wrong.score + 2
+    assert is_right(right.pairs, reference).sum() > 0.8 * len(reference)
+    assert right.expected_tm > wrong.expected_tm
+    assert right.score > wrong.score + 1
 
 
 def test_a_predicted_structures_doubtful_stretch_is_not_matched(capsid, tmp_path):

@@ -10,7 +10,7 @@ from jaxthread.aligners import load_aligner, screen_of
 from jaxthread.cli.arguments import Language, Weights, check_output, emit
 from jaxthread.errors import InputError
 from jaxthread.io.hits import joined_tables
-from jaxthread.io.structure import structure_files
+from jaxthread.io.structure import is_structure_file, structure_files
 from jaxthread.search.indexing import Shard, add_files, encode_fully, summarise
 from jaxthread.search.library import is_library, open_library
 
@@ -37,11 +37,14 @@ def index(
     language_model: Language = None,
 ) -> None:
     """Build a library, or bring one up to date. A run that was stopped picks up where it was."""
-    part, again = Shard.parse(shard), is_library(output) and folder.resolve() == output.resolve()
-    if not again and not folder.is_file():
-        structure_files(folder)
+    part = Shard.parse(shard)
+    only_encode = is_library(output) and folder.resolve() == output.resolve()
+    if only_encode:
+        only_encode = not any(map(is_structure_file, folder.rglob("*")))
+    elif not folder.is_file():
+        structure_files(folder)  # A mistyped folder should not leave an empty library behind.
     with open_library(output, create=True) as library:
-        if not again:
+        if not only_encode:
             add_files(library, folder, part, keep_missing)
         aligner = load_aligner(None, weights, language_model)
         if screen := screen_of(aligner):

@@ -224,6 +224,10 @@ def read_template(path: Path, chain: str | None = None) -> Template:
     return read_choices(path, chain)[0]
 
 
+def is_structure_file(path: Path) -> bool:
+    return bool(STRUCTURE_SUFFIX.fullmatch(without_gz(path).suffix)) and not path.is_dir()
+
+
 def structure_files(folder: Path) -> list[Path]:
     """The PDB and mmCIF files in a folder and the folders below it, hidden ones aside."""
     if not folder.is_dir():
@@ -231,8 +235,7 @@ def structure_files(folder: Path) -> list[Path]:
     files = sorted(
         path
         for path in folder.rglob("*")
-        if STRUCTURE_SUFFIX.fullmatch(without_gz(path).suffix)
-        and not path.is_dir()
+        if is_structure_file(path)
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
     if not files:

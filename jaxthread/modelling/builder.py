@@ -1,6 +1,7 @@
 """From alignments to atoms: restraints, a trace that fits them, a backbone, and its lDDT."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,18 +32,21 @@ def predict(model: RestraintNet, variables: Any, inputs: Any) -> Restraints:
     return restraints
 
 
-def combine(each: Sequence[Restraints]) -> Restraints:
-    """Every pair of residues follows the templates that are surest of it.
+def combine(each: Sequence[Restraints], alone: Restraints) -> Restraints:
+    """A product of experts. `alone` is the prediction with no template.
 
-    They share the query's distogram and often their errors, so their precisions do not add up.
+    Every expert has seen the query's distogram, so that is divided out of all but one. The
+    templates often share their errors, so the result is no surer than the surest of them.
     """
     precisions = np.array([one.scales for one in each]) ** -2
     shares = precisions / precisions.sum(0)
+    repeated = (len(each) - 1) * np.minimum(alone.scales**-2, precisions.min(0))
+    centres = (precisions * [one.centres for one in each]).sum(0) - repeated * alone.centres
     by_residue = np.diagonal(shares, 3, 1, 2)
     by_residue = np.pad(by_residue, [(0, 0), (1, 2)], "edge")[..., None]
     weights = (by_residue * np.exp([one.torsions.log_weights for one in each])).sum(0)
     return Restraints(
-        (shares * [one.centres for one in each]).sum(0),
+        centres / (precisions.sum(0) - repeated),
         (shares * precisions).sum(0) ** -0.5,
         (shares[:, :, None] * [one.directions for one in each]).sum(0),
         Torsions(
@@ -96,13 +100,18 @@ class Builder:
         )
 
     def restraints(self, alignments: Sequence[Alignment]) -> Restraints:
-        (query,) = self.reader.encode_queries([alignments[0].query])
-        guides = (guide(alignment, padded_size(len(query.protein))) for alignment in alignments)
-        each = [
-            jax.device_get(predict(self.model, self.variables.here(), (query.extra, g)))
-            for g in guides
-        ]
-        return combine(each) if len(each) > 1 else each[0]
+        first = alignments[0]
+        (query,) = self.reader.encode_queries([first.query])
+
+        def from_one(alignment: Alignment) -> Restraints:
+            inputs = query.extra, guide(alignment, padded_size(len(first.query)))
+            found: Restraints = jax.device_get(predict(self.model, self.variables.here(), inputs))
+            return found
+
+        if len(alignments) == 1:
+            return from_one(first)
+        nothing = replace(first, pairs=first.pairs[:0], confidence=first.confidence[:0])
+        return combine(list(map(from_one, alignments)), from_one(nothing))
 
     def atoms(self, alignments: Sequence[Alignment], seed: int) -> tuple[np.ndarray, np.ndarray]:
         """[residue, atom, 3] in the first template's frame, and the features for its lDDT."""

@@ -117,7 +117,7 @@ def neighbour_counts(
     spread = jnp.sqrt(parts[0].var(0)[:, None] + parts[1].var(0) + 1)
     radius = parts[0].mean(0)[:, None] + parts[1].mean(0) - 2 * spread
     radius = jax.lax.fori_loop(0, HALVINGS, halve, radius)
-    # The log of the count is nearly straight in the radius, so one step of Newton's ends the search.
+    # The log of the count is nearly straight in the radius, so one Newton step ends the search.
     below, above = (excess(radius + side * 0.2 * spread, SMALL_SAMPLE // 2) for side in (-1, 1))
     slope = (above - below).clip(0.3) / (0.4 * spread)
     return count_within(

@@ -20,8 +20,8 @@ from jaxthread.search.indexing import in_groups, summarise
 from jaxthread.search.library import Entry, Library, open_library
 from jaxthread.search.ranking import MOST_DOMAINS, Hit, best, leaders, uncovered
 
-CANDIDATES = 1000
-"""So many templates pass from the first stage to the second, or a fiftieth of a large library."""
+CANDIDATES = (1000, 3000)
+"""A quarter of the templates pass to the second stage, within these bounds; or a tenth if more."""
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,8 @@ class Search:
             screening,
         )
         self.entries = screening.entries if screening else library.entries()
-        self.candidates = max(CANDIDATES, len(self.entries) // 50, 4 * shortlist)
+        quarter = int(np.clip(len(self.entries) // 4, *CANDIDATES))
+        self.candidates = max(quarter, len(self.entries) // 10, 4 * shortlist)
 
     def align(self, query: Prepared[Protein], chosen: Sequence[int]) -> dict[int, Alignment]:
         found: dict[int, Alignment] = {}
