@@ -81,7 +81,10 @@ def timed_row(length: int | None) -> list[object]:
         ]
         if length:
             job = ["align", *write_pair(folder, length)]
-        first, later = (measure(["-m", "jaxthread", *job], folder / "compiled") for _ in range(2))
+        first = measure(["-m", "jaxthread", *job], folder / "compiled")
+        for mark in folder.glob("*/.done"):
+            mark.unlink()  # or `thread` would skip its query
+        later = measure(["-m", "jaxthread", *job], folder / "compiled")
         warm, peak = ["", "", ""], max(first[1], later[1])
         if length:
             _, with_model, output = measure(["-c", WARM_CALLS, *job[1:]], folder / "compiled")
