@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
@@ -36,9 +37,10 @@ class Decoding:
                 raise InputError(f"{name} is {' or '.join(choices)}, not {getattr(self, name)!r}")
         if not 0 <= self.cut <= 1:
             raise InputError(f"the cut is a confidence, from 0 to 1, not {self.cut}")
-        if (np.diff(self.anchor_pairs(), axis=0) <= 0).any():
+        if (np.diff(self.anchor_pairs, axis=0) <= 0).any():
             raise InputError("two anchors cross or share a residue; no alignment holds both")
 
+    @cached_property
     def anchor_pairs(self) -> np.ndarray:
         pairs = np.array(list(self.anchors) or np.zeros((0, 2), int), dtype=object)
         if pairs.shape[1:] != (2,) or not all(isinstance(n, int | np.integer) for n in pairs.flat):
@@ -46,7 +48,7 @@ class Decoding:
         return np.unique(pairs.astype(int), axis=0)
 
     def check(self, query: Protein, template: Template) -> None:
-        for row, column in self.anchor_pairs():
+        for row, column in self.anchor_pairs:
             if not (0 <= row < len(query) and 0 <= column < len(template)):
                 raise InputError(
                     f"the anchor ({row}, {column}) is outside {query.name} and {template.name}, "
@@ -57,7 +59,7 @@ class Decoding:
         self, template: Template, shape: tuple[int, int]
     ) -> dict[str, Bool[np.ndarray, "..."]]:
         """The CRF's `forbid`, and `force` if it is needed. An anchor may lie anywhere."""
-        anchors = self.anchor_pairs()
+        anchors = self.anchor_pairs
         doubtful = pad(~template.trusted(), shape[1])
         doubtful[anchors[:, 1]] = False
         masks = {"forbid": np.tile(doubtful, (shape[0] if self.earlier else 1, 1))}

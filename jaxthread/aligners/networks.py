@@ -68,8 +68,8 @@ def pairs_per_batch(shape: tuple[int, int]) -> int:
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def apply_to_one(model: nn.Module, method: str, variables: Any, inputs: Any) -> Any:
-    outputs = model.apply(variables, jax.tree.map(lambda a: a[None], inputs), method=method)
+def apply_to_one(model: nn.Module, method: str, variables: Any, *inputs: Any) -> Any:
+    outputs = model.apply(variables, *jax.tree.map(lambda a: a[None], inputs), method=method)
     return jax.tree.map(lambda a: a[0], outputs)
 
 
@@ -197,7 +197,7 @@ class NetworkAligner:
     ) -> Alignment:
         confidence, closeness = self.calibration.of_pairs(outputs)
         if len(how.anchors):
-            confidence[np.isin(outputs.pairs[:, 0], how.anchor_pairs()[:, 0])] = 1
+            confidence[np.isin(outputs.pairs[:, 0], how.anchor_pairs[:, 0])] = 1
         kept = confidence >= how.cut
         estimates = self.calibration.log_odds(outputs), float(closeness[kept].sum() / len(query))
         folders = self.weights.folder, self.language.folder

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxthread.aligners.ndthreader import NdthreaderAligner
+from jaxthread.aligners.networks import apply_to_one
 from jaxthread.alignment import Alignment
 from jaxthread.calibration import around, linear, sigmoid
 from jaxthread.devices import Replicated
@@ -23,13 +22,6 @@ from jaxthread.nets.restraints import RestraintNet, Restraints, Torsions
 from jaxthread.padding import pad, padded_size
 
 CIS_SPAN = (2.6, 3.3)
-
-
-@partial(jax.jit, static_argnums=0)
-def predict(model: RestraintNet, variables: Any, inputs: Any) -> Restraints:
-    found = model.apply(variables, *jax.tree.map(lambda a: a[None], inputs))
-    restraints: Restraints = jax.tree.map(lambda a: a[0], found)
-    return restraints
 
 
 def combine(each: Sequence[Restraints], alone: Restraints) -> Restraints:
@@ -105,7 +97,9 @@ class Builder:
 
         def from_one(alignment: Alignment) -> Restraints:
             inputs = query.extra, guide(alignment, padded_size(len(first.query)))
-            found: Restraints = jax.device_get(predict(self.model, self.variables.here(), inputs))
+            found: Restraints = jax.device_get(
+                apply_to_one(self.model, "__call__", self.variables.here(), *inputs)
+            )
             return found
 
         if len(alignments) == 1:

@@ -5,6 +5,7 @@ import logging
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -51,13 +52,9 @@ class Shard(NamedTuple):
 
 
 def in_groups(items: Iterable[T]) -> Iterator[list[T]]:
-    group = []
-    for item in items:
-        group.append(item)
-        if len(group) == PER_TRANSACTION:
-            yield group
-            group = []
-    yield group
+    remaining = iter(items)
+    while group := list(islice(remaining, PER_TRANSACTION)):
+        yield group
 
 
 def stamp(paths: Sequence[Path]) -> str:
@@ -141,10 +138,9 @@ def summarise(library: Library, screen: "ScreenAligner") -> None:
     small = all(entry.length <= 1500 for entry in waiting)
     summaries = spread(screen.summarise, map(library.template, waiting), small)
     for group in in_groups(tracked(zip(waiting, summaries, strict=True), len(waiting), "Encoding")):
-        if group:
-            with library.writing():
-                for entry, summary in group:
-                    library.add_summary(entry.id, weights, *(array.tobytes() for array in summary))
+        with library.writing():
+            for entry, summary in group:
+                library.add_summary(entry.id, weights, *(array.tobytes() for array in summary))
 
 
 def encode_fully(library: Library, aligner: Aligner) -> None:
