@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -13,7 +12,7 @@ import numpy as np
 from cachetools import LRUCache
 from jaxtyping import Array
 
-from jaxthread import crf
+from jaxthread import crf, programs
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
 from jaxthread.alignment import Alignment
 from jaxthread.calibration import Calibration, Outputs
@@ -67,13 +66,13 @@ def pairs_per_batch(shape: tuple[int, int]) -> int:
     return 1 if jax.default_backend() == "cpu" else 2**20 // (shape[0] * shape[1])
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@programs.kept(statics=2)
 def apply_to_one(model: nn.Module, method: str, variables: Any, *inputs: Any) -> Any:
     outputs = model.apply(variables, *jax.tree.map(lambda a: a[None], inputs), method=method)
     return jax.tree.map(lambda a: a[0], outputs)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@programs.kept(statics=4)
 def decode(
     score: Score,
     temperature: float,
@@ -86,7 +85,7 @@ def decode(
     """The arrays of `Outputs.of`. A query residue's partner is -1 if it has none."""
     scored = score(variables, sides[0], sides[1], {**masks, "ends": ends})
     scores, options = scaled(scored.scores, scored.options, 1 / temperature)
-    marginals = crf.marginals(scores, **options)
+    marginals = scored.marginals if temperature == 1 else crf.marginals(scores, **options)
     if decoder == "viterbi":
         path = crf.viterbi(scores, **options)
     else:

@@ -1,7 +1,6 @@
 """The search's screen, as an aligner that is quick and rough."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int8
 
+from jaxthread import programs
 from jaxthread.aligners.ndthreader import NdthreaderAligner
 from jaxthread.aligners.networks import Bound, NetworkAligner, Prepared, apply_to_one
 from jaxthread.devices import spread
@@ -44,7 +44,7 @@ def sketch(vectors: np.ndarray) -> Sketch:
     return Sketch(np.int32(len(vectors)), pad(vectors, padded_size(len(vectors))))
 
 
-@partial(jax.jit, static_argnums=0)
+@programs.kept(statics=1)
 def one_against_many(model: Screen, variables: Any, query: Sketch, templates: Sketch) -> Array:
     count = len(templates.length)
     queries = jax.tree.map(lambda a: jax.numpy.broadcast_to(a, (count, *a.shape)), query)

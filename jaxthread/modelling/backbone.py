@@ -16,6 +16,7 @@ from jaxthread.features.geometry import dihedral, unit
 from jaxthread.modelling.folding import descend
 from jaxthread.nets.contacts import distances, separations
 from jaxthread.nets.restraints import Torsions
+from jaxthread.programs import kept
 
 RADII = np.array([1.45, 2.0, 1.6, 1.3, 1.85], np.float32)
 """For N, CA, C, O and CB: half of how near each may come to another residue's, in angstroms."""
@@ -143,7 +144,7 @@ def relax(trace: Array, goal: Array, chain: Chain) -> tuple[Array, Float[Array, 
     return trace, residue_atoms(trace, peptides(trace, sides, chain.cis))
 
 
-@jax.jit
+@kept()
 def build_backbone(trace: Float[Array, "residue+2 3"], chain: Chain) -> Float[Array, "residue 5 3"]:
     """N, CA, C, O and CB. Once the C-alphas have yielded, other turns may be better."""
     goal = trace[1:-1]

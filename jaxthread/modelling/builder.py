@@ -120,9 +120,8 @@ class Builder:
         firmness = 0.7 * np.exp(1.2 * lddt_features(trace, restraints)[:, 0])
         has_beta, is_donor = (mask * pad(sequence != letter, size) for letter in "GP")
         chain = Chain(mask, has_beta, is_donor, pad(firmness, size), restraints.torsions, cis)
-        atoms = np.asarray(build_backbone(pad(with_phantoms(trace), size + 2), chain), float)[
-            :length
-        ]
+        built = build_backbone(pad(with_phantoms(trace), size + 2), chain)
+        atoms: np.ndarray = np.array(built, dtype=np.float64)[:length]
         if len(first.pairs):
             rows, columns = first.pairs.T
             onto = atoms[rows, 1], first.template.alpha_carbons[columns], first.confidence**2

@@ -14,6 +14,7 @@ from jaxthread.features.geometry import frames
 from jaxthread.modelling.superposition import superposed
 from jaxthread.nets.contacts import distances, separations
 from jaxthread.nets.restraints import Restraints
+from jaxthread.programs import kept
 
 T = TypeVar("T")
 
@@ -73,7 +74,7 @@ def trace_energy(
     return PARTNERS / mask.sum() * fit + (1 + 30 * progress**2) * strain + 5 * progress**2 * clashes
 
 
-@jax.jit
+@kept()
 def fold(
     starts: Float[Array, "start residue 3"], restraints: Restraints, bonds: Array, mask: Array
 ) -> Float[Array, "residue 3"]:

@@ -26,6 +26,7 @@ from jaxthread.nets.pairs import (
     sequence_features,
 )
 from jaxthread.nets.resnets import ResNet2D, dot, residue_mask, silent_dense, small_dense
+from jaxthread.programs import returned
 
 SECONDARY_STRUCTURE = "HGIEBTS-"
 """DSSP's eight states."""
@@ -43,6 +44,7 @@ class DrnfConfig(EncoderConfig):
     pair_blocks: int = 1
 
 
+@returned
 class Encoded(NamedTuple):
     """All that a pair needs from one protein."""
 
@@ -57,6 +59,7 @@ class Encoded(NamedTuple):
     burial: Float[Array, "batch residue 3"]
 
 
+@returned
 class EncodedQuery(NamedTuple):
     chain: Encoded
     contact_logits: Float[Array, "batch residue shell residue"] | None
@@ -64,6 +67,7 @@ class EncodedQuery(NamedTuple):
     contact_worth: Float[Array, "batch residue shell residue"]
 
 
+@returned
 class EncodedTemplate(NamedTuple):
     chain: Encoded
     atoms: Float[Array, "batch residue 2 3"]

@@ -36,6 +36,7 @@ from jaxthread.nets.pairs import (
     sequence_features,
 )
 from jaxthread.nets.resnets import ResNet2D, residue_mask, silent_dense, small_dense
+from jaxthread.programs import returned
 
 SHELLS = (
     (ALPHA, 5.0, 1.2),
@@ -59,6 +60,7 @@ class NdthreaderConfig(EncoderConfig):
     pair_blocks: int = 1
 
 
+@returned
 class Chain(NamedTuple):
     length: Int[Any, " batch"]
     vectors: Float[Any, "batch residue width"]
@@ -69,6 +71,7 @@ class Chain(NamedTuple):
         return residue_mask(self.length, self.vectors.shape[1])
 
 
+@returned
 class Query(NamedTuple):
     chain: Chain
     worth: Float[Any, "batch residue shell residue"]
@@ -76,6 +79,7 @@ class Query(NamedTuple):
     contacts: Float[Any, "batch residue residue"]
 
 
+@returned
 class Structure(NamedTuple):
     chain: Chain
     atoms: Float[Any, "batch residue 2 3"]

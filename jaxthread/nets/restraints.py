@@ -22,6 +22,7 @@ from jaxthread.nets.distogram import TRACE_EDGES, PatchNet
 from jaxthread.nets.encoders import EvidenceNet, mask_of
 from jaxthread.nets.ndthreader import contacts_of, surroundings
 from jaxthread.nets.resnets import ResNet1D, small_dense
+from jaxthread.programs import returned
 
 TRACE_CENTRES = np.array([5.0, 6.2, 8.0, 10.5, 14.0, 18.0, 23.0, 33.0], np.float32)
 NEAREST = np.array([0.0, 3.8, 6.1], np.float32)
@@ -47,6 +48,7 @@ class RestraintConfig:
     dropout: float = 0.3
 
 
+@returned
 class Torsions(NamedTuple):
     """For each residue, a mixture of von Mises distributions about `BASINS`."""
 
@@ -69,6 +71,7 @@ class Torsions(NamedTuple):
         return -jax.nn.logsumexp(self.log_weights - norms + fits, -1)
 
 
+@returned
 class Restraints(NamedTuple):
     """Between C-alphas."""
 

@@ -18,6 +18,7 @@ from jaxthread.nets.encoders import EncoderConfig, mask_of
 from jaxthread.nets.ndthreader import DistanceEncoders
 from jaxthread.nets.pairs import Scored, lattice_of, product_heads
 from jaxthread.nets.resnets import small_dense
+from jaxthread.programs import returned
 
 LONGEST_SEEN = 400
 """The head takes longer proteins for this long, since training shows it none."""
@@ -29,11 +30,13 @@ class ScreenConfig(EncoderConfig):
     key_width: int = 127
 
 
+@returned
 class Sketch(NamedTuple):
     length: Int[Any, " batch"]
     vectors: Float[Any, "batch residue width"]
 
 
+@returned
 class Screened(NamedTuple):
     sketch: Sketch
     keys: Float[Array, "batch residue key_width"]
