@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import platformdirs
 import typer
 
 import eval.ablation
 import eval.accuracy
+import eval.language_speed
 import eval.models
 import eval.peer_speed
 import eval.profiles
 import eval.search
 import eval.speed
+import eval.training_speed
 from eval.benchmarks import Benchmarks
 from jaxthread import console
 from jaxthread.aligners import METHODS, SHIPPED, new_aligner
@@ -21,7 +23,10 @@ from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.io.weights import read_weights
 from jaxthread.proteins import MAX_LENGTH
 from jaxthread.search.ranking import SHORTLIST
+from train.dataset import Dataset
 from train.embeddings import EmbeddingStore
+from train.loop import Schedule
+from train.step import Precision
 
 CACHE = platformdirs.user_cache_path("jaxthread") / "eval"
 
@@ -40,7 +45,7 @@ def caching_aligners(
     folder: Path, cache: Path, methods: Sequence[str]
 ) -> dict[str, NetworkAligner]:
     weights = read_weights(folder)
-    store = EmbeddingStore(cache / "embeddings", weights.language, weights.projection)
+    store = EmbeddingStore(cache / "embeddings", weights)
     return {method: new_aligner(method, weights, store) for method in methods}
 
 
@@ -168,9 +173,49 @@ def crf(
 
 
 @app.command()
-def speed(lengths: str = "150,1000") -> None:
-    """Whole jobs through the command line and Python, cold and warm."""
-    eval.speed.report([int(length) for length in lengths.split(",")])
+def speed(
+    lengths: str = "60,150,400,1500",
+    jobs: Annotated[str, typer.Option(help="Commands to time.")] = ",".join(eval.speed.JOBS),
+    parts: str = "start,jobs,mixed",
+    torch: Annotated[
+        Path | None, typer.Option(help="A Python with transformers, to time the language model.")
+    ] = None,
+    data: Annotated[Path | None, typer.Option(help="To run `peers` and `neighbours` too.")] = None,
+    baseline: Annotated[Path | None, typer.Option(help="To run `crf` too.")] = None,
+    cache: Cache = CACHE,
+) -> None:
+    """Every feature, through the command line and Python, cold and warm, beside its peer."""
+    sizes = [int(length) for length in lengths.split(",")]
+    if "start" in parts:
+        eval.speed.report_start()
+    if "jobs" in parts:
+        eval.speed.report_jobs(sizes, jobs.split(","))
+    if "mixed" in parts:
+        eval.speed.report_mixed()
+    if torch:
+        eval.language_speed.report(torch, sizes)
+    if data:
+        peers(data, cache=cache)
+        neighbours(data, cache=cache)
+    if baseline:
+        crf(baseline)
+
+
+@app.command()
+def training(
+    data: Annotated[Path, typer.Option(help="A folder written by `python -m train prepare`.")],
+    runs: Annotated[
+        str, typer.Option(help="Stages with their presets.")
+    ] = "drnf:paper,drnf:shipped,ndthreader:shipped",
+    length: int = 128,
+    steps: int = 5,
+    cells: int | None = None,
+    precision: Precision = "float32",
+) -> None:
+    """Pairs a second, the share of the matrix-product peak, and time in the CRF and for data."""
+    chosen: list[Any] = [run.split(":") for run in runs.split(",")]
+    schedule = Schedule(steps, cells=cells, precision=precision)
+    eval.training_speed.report(Dataset(data), read_weights(SHIPPED), chosen, length, schedule)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import os
 import resource
 import shutil
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from eval.benchmarks import Benchmarks, sequence_of
+from eval.calls import seconds
 from eval.peers import hhalign, hhsearch, write_hhsearch_database
 from eval.tables import print_table
 from jaxthread.aligners import load_aligner, screen_of
@@ -24,12 +25,6 @@ from jaxthread.search.ranking import SHORTLIST
 CORES = os.cpu_count() or 1
 QUERIES = 5
 TOP = 100
-
-
-def seconds(job: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
-    job(*arguments)
-    return time.perf_counter() - start
 
 
 def report_pairs(benchmarks: Benchmarks, aligners: dict[str, NetworkAligner], count: int) -> None:

@@ -2,99 +2,106 @@
 
 import json
 import os
-import subprocess
-import sys
-import time
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
+from eval.calls import MIXED_LENGTHS, MIXED_PROTEINS, seconds
+from eval.peers import hhalign, hhsearch, write_hhsearch_database
+from eval.processes import PYTHON, TEMPLATES, chain_of, measure
 from eval.tables import print_table
 from jaxthread.io.coordinates import write_chain
 from jaxthread.io.structure import read_template, structure_files
-from jaxthread.proteins import Template
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
-WARM_CALLS = """
-import json, sys, time, jaxthread
-from jaxthread.io.sources import as_query, as_template
-from dataclasses import replace
-pair = as_query(sys.argv[1]), as_template(sys.argv[2])
-jaxthread.build_model(jaxthread.align(*pair))
-new = [replace(protein, sequence=protein.sequence[::-1]) for protein in pair]
-times = []
-for _ in range(2):
-    start = time.perf_counter()
-    alignment = jaxthread.align(*new)
-    times.append(time.perf_counter() - start)
-start = time.perf_counter()
-jaxthread.build_model(alignment)
-times.append(time.perf_counter() - start)
-print(json.dumps(times))
-"""
+COMMAND = (PYTHON, "-m", "jaxthread")
+JOBS = ("align", "model", "index", "search", "realign", "thread")
+BARE_START = "import flax.linen, jax; print(jax.numpy.add(1, 2))"
 
 
-def measure(arguments: Sequence[object], compiled: Path) -> tuple[float, float, bytes]:
-    """Seconds, peak gigabytes and output of a Python process with that cache of compiled code."""
-    start = time.perf_counter()
-    environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(compiled)}
-    command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, command)
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, output
-
-
-def write_pair(folder: Path, length: int) -> tuple[Path, Path]:
-    """Two proteins of any length, from the example chains end to end."""
-    chains = [read_template(path) for path in structure_files(EXAMPLES / "templates")] * 4
-    sequence = "".join(chain.sequence for chain in chains)
-    trace = np.concatenate(
-        [c.alpha_carbons - c.alpha_carbons.mean(0) + 30 * i for i, c in enumerate(chains)]
-    )
-    query, template = folder / "query.fasta", folder / "template.pdb"
-    query.write_text(sequence[length // 4 :][:length])
-    numbers = tuple(map(str, range(length)))
-    write_chain(
-        template,
-        Template(
-            name="", sequence=sequence[:length], alpha_carbons=trace[:length], numbers=numbers
-        ),
-    )
+def write_inputs(folder: Path, length: int) -> tuple[Path, Path]:
+    query, template = folder / "query.fasta", folder / "one/template.pdb"
+    query.write_text(f">query\n{chain_of(length, length // 4).sequence}\n")
+    write_chain(template, chain_of(length))
     return query, template
 
 
-def timed_row(length: int | None) -> list[object]:
+def peer_seconds(folder: Path, query: Path, length: int) -> dict[str, float]:
+    """HH-suite has the bare sequences. It also leaves the hits that `realign` reads."""
+    sequences = {
+        p.name.partition(".")[0]: read_template(p).sequence for p in structure_files(TEMPLATES)
+    }
+    database, other = write_hhsearch_database(sequences, folder), folder / "template.fasta"
+    other.write_text(f">template\n{chain_of(length).sequence}\n")
+    return {
+        "align": seconds(hhalign, query, other),
+        "search": seconds(hhsearch, query.read_text().split()[1], database, os.cpu_count() or 1),
+    }
+
+
+def rows_at(length: int, jobs: Sequence[str]) -> Iterator[list[object]]:
     with TemporaryDirectory() as name:
         folder = Path(name)
-        job: list[object] = [
-            "thread",
-            EXAMPLES / "query.fasta",
-            EXAMPLES / "templates",
-            "-o",
-            folder,
+        (query, template), library, out = (
+            write_inputs(folder, length),
+            folder / "library",
+            folder / "out",
+        )
+        measure([*COMMAND, "index", TEMPLATES, "-o", library], folder / "setup")
+        arguments: dict[str, list[object]] = {
+            "align": [query, template],
+            "model": [query, template, "-o", out / "model.pdb"],
+            "index": [template.parent, "-o", out],
+            "search": [query, library],
+            "realign": [query, query.with_suffix(".hhr"), TEMPLATES],
+            "thread": [query, library, "-o", out],
+        }
+        peers = peer_seconds(folder, query, length)
+        calls = json.loads(
+            measure([PYTHON, "-m", "eval.calls", "features", length, library]).output
+        )
+        for job in jobs:
+            runs = []
+            for _ in range(2):
+                shutil.rmtree(out, ignore_errors=True)
+                runs.append(measure([*COMMAND, job, *arguments[job]], folder / f"compiled-{job}"))
+            times = *(run.seconds for run in runs), *calls.get(job, (None, None)), peers.get(job)
+            cells = [f"{t:.{2 if t < 1 else 1}f}" if t else "" for t in times]
+            yield [length, job, *cells, f"{max(run.gigabytes for run in runs):.1f}"]
+
+
+def report_jobs(lengths: Sequence[int], jobs: Sequence[str]) -> None:
+    header = ["command, cold", "command, warm", "Python, first", "Python, later", "HH-suite"]
+    rows = (row for length in lengths for row in rows_at(length, jobs))
+    print_table("Seconds", ["residues", "job", *header, "peak GB"], rows)
+
+
+def report_start(turns: int = 3) -> None:
+    with TemporaryDirectory() as name:
+        commands: dict[str, list[object]] = {
+            "Python, JAX and Flax add two numbers": [PYTHON, "-c", BARE_START],
+            "jaxthread --help": [*COMMAND, "--help"],
+            "jaxthread align, 150 x 150": [*COMMAND, "align", *write_inputs(Path(name), 150)],
+        }
+        each = [
+            [measure(c, Path(name)).seconds for c in commands.values()] for _ in range(turns + 1)
         ]
-        if length:
-            job = ["align", *write_pair(folder, length)]
-        first = measure(["-m", "jaxthread", *job], folder / "compiled")
-        for mark in folder.glob("*/.done"):
-            mark.unlink()  # or `thread` would skip its query
-        later = measure(["-m", "jaxthread", *job], folder / "compiled")
-        warm, peak = ["", "", ""], max(first[1], later[1])
-        if length:
-            _, with_model, output = measure(["-c", WARM_CALLS, *job[1:]], folder / "compiled")
-            warm, peak = json.loads(output), max(peak, with_model)
-    label = f"align, {length} x {length}" if length else "thread, the example"
-    return [label, f"{first[0]:.1f}", f"{later[0]:.1f}", *warm, f"{peak:.1f}"]
-
-
-def report(lengths: Sequence[int]) -> None:
-    header = ["job", "first command", "later command", "Python, new pair", "Python, encoded pair"]
-    print_table(
-        "Seconds", [*header, "Python, its model", "peak GB"], map(timed_row, [None, *lengths])
+    best = list(map(min, zip(*each[1:], strict=True)))
+    rows = (
+        [name, f"{t:.2f}", f"{t / best[0]:.1f}"] for name, t in zip(commands, best, strict=True)
     )
+    print_table(f"Starting, the best of {turns}", ["process", "seconds", "ratio"], rows)
+
+
+def report_mixed(count: int = 1000) -> None:
+    def row(label: str, compiled: Path) -> list[object]:
+        found = json.loads(measure([PYTHON, "-m", "eval.calls", "mixed", count], compiled).output)
+        peaks = ", ".join(f"{peak:.1f}" for peak in found["peaks"])
+        return [label, round(found["seconds"]), found["compiling"] / found["seconds"], peaks]
+
+    with TemporaryDirectory() as name:
+        print_table(
+            f"{count} pairs of {2 * MIXED_PROTEINS} proteins, of {MIXED_LENGTHS} residues",
+            ["compiled code", "seconds", "share spent compiling", "peak GB after each quarter"],
+            (row(label, Path(name)) for label in ("none", "cached")),
+        )

@@ -31,6 +31,11 @@ class Replicated(Generic[T]):
         return self.copies[device]
 
 
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MOST_THREADS)
+
+
 def spread(job: Callable[[T], R], items: Iterable[T], small: bool = True) -> Iterator[R]:
     """`map`, with each job on the device whose `Replicated` arrays it reads.
 
@@ -40,8 +45,7 @@ def spread(job: Callable[[T], R], items: Iterable[T], small: bool = True) -> Ite
     devices = jax.local_devices()
     threads = len(devices)
     if jax.default_backend() == "cpu":
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        threads = min(cores or 1, MOST_THREADS) if small else 1
+        threads = usable_cores() if small else 1
     turns = cycle(devices)
 
     def take_a_device() -> None:

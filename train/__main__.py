@@ -1,20 +1,26 @@
 """`python -m train`."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from jaxthread import console
-from jaxthread.io.weights import read_weights, write_weights
+from jaxthread.aligners import SHIPPED
+from jaxthread.errors import InputError
+from jaxthread.io.weights import Weights, read_weights, write_weights
+from train import hosts
 from train import prepare as preparation
 from train.batches import SIZES
 from train.calibrate import calibrate as fit_calibration
 from train.dataset import Dataset
-from train.knn import with_cells
+from train.knn import CELLS, PROTEINS, with_cells
 from train.loop import Schedule
-from train.stages import STAGES, starting_weights, train_stage
+from train.recipe import publish, train_all
+from train.stages import STAGES, Choices, Preset, before, check_features, schedule_of, train_stage
+from train.step import Precision
 
 app = console.new_app("Prepare data and train jaxthread's networks.")
 log = logging.getLogger("train")
@@ -25,8 +31,11 @@ Data = Annotated[Path, typer.Option(help="A folder written by `prepare`.")]
 @app.command()
 def prepare(
     structures: Annotated[Path, typer.Option(help="A folder of PDB or mmCIF files named by id.")],
-    labels: Annotated[Path, typer.Option(help="A TSV with columns id, sccs and optionally split.")],
     out: Annotated[Path, typer.Option(help="The folder to write.")],
+    labels: Annotated[
+        Path | None,
+        typer.Option(help="A TSV of id, sccs and optionally split. Default: grouped by TM-align."),
+    ] = None,
     pairs: Annotated[
         list[Path] | None, typer.Option(help="A TSV of ready pairs. May be given several times.")
     ] = None,
@@ -36,6 +45,9 @@ def prepare(
             min=0, help="New pairs to run TM-align on. Default: 400,000, or 0 with --pairs."
         ),
     ] = None,
+    remote: Annotated[
+        int, typer.Option(min=0, help="Further attempts, on two superfamilies of one fold.")
+    ] = 0,
     most_pairs: Annotated[int, typer.Option(min=1, help="New training pairs to keep.")] = 190_000,
     max_length: Annotated[int, typer.Option(help="The longest domain in a new pair.")] = SIZES[-1],
     dssp: Annotated[Path | None, typer.Option(help="A TSV with id, ss8, accessibility.")] = None,
@@ -43,6 +55,9 @@ def prepare(
         Path | None, typer.Option(help="A folder of profiles or MSAs named by id.")
     ] = None,
     refit_projection: Annotated[bool, typer.Option(help="Fit new attention mixtures.")] = False,
+    esm: Annotated[
+        str | None, typer.Option(help="Another ESM-2, such as facebook/esm2_t33_650M_UR50D.")
+    ] = None,
 ) -> None:
     """Split the domains by superfamily and make reference alignments. Running it again resumes."""
     domains = preparation.read_domains(structures, labels)
@@ -53,8 +68,8 @@ def prepare(
     ready = preparation.ready_pairs(pairs or [], domains)
     if attempts is None:
         attempts = 0 if pairs else 400_000
-    preparation.prepare(domains, out, ready, attempts, most_pairs, max_length)
-    preparation.choose_language(out, domains, refit_projection)
+    preparation.prepare(domains, out, ready, attempts, remote, most_pairs, max_length)
+    preparation.choose_language(out, domains, esm, refit_projection)
 
 
 @app.command()
@@ -64,43 +79,82 @@ def embed(data: Data) -> None:
     dataset.store.fill(domain.protein.sequence for domain in dataset.domains.values())
 
 
-def add_stage(name: str) -> None:
+def add_training(name: str, summary: str) -> None:
+    @app.command(name, help=f"Train {summary}. Running it again resumes.")
     def command(
         data: Data,
         out: Annotated[Path, typer.Option(help="The run's folder; weights go to OUT/weights.")],
-        steps: Annotated[int, typer.Option(min=1, help="In all, with those already done in OUT.")],
-        weights: Annotated[
-            Path | None, typer.Option(help="The earlier stages'. The default is the shipped ones.")
+        steps: Annotated[
+            int | None, typer.Option(min=1, help="Of a stage, with those already done in OUT.")
         ] = None,
-        preset: Literal["shipped", "paper", "tiny"] = "shipped",
+        weights: Annotated[
+            Path,
+            typer.Option(help="Of the earlier stages, or to fine-tune.", show_default="shipped"),
+        ] = SHIPPED,
+        fine_tune: Annotated[
+            bool, typer.Option(help="Begin with the networks of --weights.")
+        ] = False,
+        preset: Preset = Choices.preset,
         max_length: Annotated[
             int, typer.Option(max=SIZES[-1], help="Longer ones are unused.")
-        ] = 208,
-        learning_rate: float = STAGES[name].learning_rate,
+        ] = Choices.max_length,
+        unfreeze: Annotated[
+            int, typer.Option(min=0, help="Top layers of the language model to train with DRNF.")
+        ] = 0,
+        learning_rate: float | None = None,
+        batches: Annotated[
+            int | None, typer.Option(min=1, help="In a step. Default: 8, or one a device if more.")
+        ] = None,
+        cells: Annotated[int | None, typer.Option(min=1, help="The size of a batch.")] = None,
+        precision: Annotated[
+            Precision | None, typer.Option(help="Default: bfloat16, but float32 on a CPU.")
+        ] = None,
         save_every: Annotated[int, typer.Option(min=1)] = Schedule.save_every,
-        seed: int = Schedule.seed,
+        seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = Schedule.seed,
+        coordinator: Annotated[
+            str | None, typer.Option(help="For several hosts: the first one's HOST:PORT, or auto.")
+        ] = None,
+        processes: Annotated[int | None, typer.Option(help="How many hosts there are.")] = None,
+        process: Annotated[int | None, typer.Option(help="This one's number, from 0.")] = None,
     ) -> None:
-        schedule = Schedule(steps, learning_rate, save_every=save_every, seed=seed)
+        if unfreeze and name not in ("all", "drnf"):
+            raise InputError(
+                "--unfreeze belongs to `drnf` or `all`: later stages read its features"
+            )
+        hosts.join(coordinator, processes, process)
         dataset = Dataset(data)
-        earlier = starting_weights(dataset, weights, name)
-        write_weights(
-            out / "weights", train_stage(name, dataset, earlier, preset, max_length, schedule, out)
-        )
+        given = Weights(dataset.store.config, dataset.store.projection)
+        if fine_tune or name not in ("all", "drnf"):
+            given = check_features(dataset, read_weights(weights))
+        choices = Choices(preset, max_length, unfreeze, given if fine_tune else None)
+        how = {"batches": batches, "cells": cells, "precision": precision, "save_every": save_every}
+        schedules = {
+            stage: schedule_of(stage, choices, steps, learning_rate, seed=seed, **how)
+            for stage in STAGES
+        }
+        if name == "all":
+            train_all(dataset, choices, schedules, out)
+            log.info("wrote %s", out / "weights")
+            return
+        trained = train_stage(name, dataset, before(name, given), choices, schedules[name], out)
+        # A fine-tuned network's outputs keep their meaning, so later stages can read them.
+        if fine_tune and not unfreeze:
+            trained = replace(given, networks=given.networks | trained.networks)
+        publish(out / "weights", trained)
         log.info("wrote %s; `python -m train calibrate` fits its probabilities", out / "weights")
 
-    app.command(name, help=f"Train {STAGES[name].summary}. Running it again resumes.")(command)
 
-
-for stage in STAGES:
-    add_stage(stage)
+add_training("all", "every stage in order, and calibrate them")
+for stage_name, stage in STAGES.items():
+    add_training(stage_name, stage.summary)
 
 
 @app.command()
 def knn(
     data: Data,
     weights: Annotated[Path, typer.Option(help="A folder of weights, which is updated.")],
-    cells: Annotated[int, typer.Option(min=1, help="How many training cells to keep.")] = 2**17,
-    proteins: Annotated[int, typer.Option(min=2, help="From at most so many domains.")] = 700,
+    cells: Annotated[int, typer.Option(min=1, help="How many training cells to keep.")] = CELLS,
+    proteins: Annotated[int, typer.Option(min=2, help="From at most so many domains.")] = PROTEINS,
 ) -> None:
     """Collect ExMachina's training cells, from the pairs that have profiles."""
     write_weights(weights, with_cells(Dataset(data), read_weights(weights), cells, proteins))
@@ -122,4 +176,5 @@ def calibrate(
 
 
 if __name__ == "__main__":
+    hosts.one_device_a_core()
     console.run(app, "train")

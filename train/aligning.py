@@ -11,15 +11,14 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxthread import crf
 from jaxthread.errors import InputError
-from jaxthread.features.inputs import stack
 from jaxthread.io.weights import Network
 from jaxthread.nets.encoders import PARTS, EncoderConfig, Encoders
 from jaxthread.nets.pairs import lattice_of, product_heads
 from jaxthread.proteins import Template
-from train.batches import Batches, Example, longer_side
+from train.batches import Batches, Example, by_size, longer_side
 from train.dataset import Dataset
 from train.embeddings import digest
-from train.loop import Variables
+from train.task import Source, Terms, Variables
 
 PAIRS_PER_NEGATIVE = 4
 
@@ -50,7 +49,8 @@ def hardest_negatives(
 class AlignerTask:
     """A subclass says how a query is read, and may add terms to the loss."""
 
-    RESIDUES_PER_BATCH = 1056
+    CELLS_PER_BATCH = 110_000
+    FEWEST_PAIRS = 2
     LOSS_WEIGHTS: ClassVar[dict[str, float]] = {
         "likelihood": 1.0,
         "product_likelihood": 0.25,
@@ -62,7 +62,7 @@ class AlignerTask:
         self, data: Dataset, model: Encoders, max_length: int, start: Network | None = None
     ) -> None:
         """`start` is a trained network, whose per-protein parts this one begins with."""
-        self.training, validation = (
+        self.training, self.validation = (
             [pair for pair in data.pairs[part] if longer_side(pair) <= max_length]
             for part in ("train", "val")
         )
@@ -76,10 +76,15 @@ class AlignerTask:
                 "this stage starts from an earlier one's encoders: use the same --preset"
             )
         self.data, self.model, self.start = data, model, start
-        self.prepare(data.embed(self.training + validation))
-        self.batches, self.validation = (
-            Batches(data, pairs, self.query, self.RESIDUES_PER_BATCH)
-            for pairs in (self.training, validation)
+        self.prepare(data.embed(self.training + self.validation))
+        self.batches = Batches(data, self.query)
+        # Pairs of one SCOP class make hard negatives for each other.
+        self.source = Source(
+            by_size(self.training, longer_side),
+            self.batches.load,
+            self.CELLS_PER_BATCH,
+            self.FEWEST_PAIRS,
+            kind=lambda pair: data.domains[pair.query].sccs[0],
         )
         self.recalls = jax.jit(self._recalls)
 
@@ -89,8 +94,9 @@ class AlignerTask:
     def query(self, protein: Template, size: int, rng: np.random.Generator | None) -> Any:
         raise NotImplementedError
 
-    def on_device(self, query: Any) -> Any:
-        return query
+    def on_device(self, variables: Variables, batch: Example) -> Example:
+        """What remains to be done to a batch inside the compiled step."""
+        return batch
 
     def side_terms(self, query: Any, template: Any, batch: Example) -> dict[str, Array]:
         return {}
@@ -102,12 +108,9 @@ class AlignerTask:
             "features": self.data.store.directory.name,
         }
 
-    def batch(self, rng: np.random.Generator) -> Example:
-        return self.batches.draw(rng)
-
     def initialise(self, key: PRNGKeyArray) -> Variables:
-        batch = self.batch(np.random.default_rng(0))
-        variables = jax.jit(self.model.init)(key, self.on_device(batch.query), batch.template)
+        batch = self.source.specimen()
+        variables = jax.jit(self.model.init)(key, batch.query, batch.template)
         if self.start is None:
             queries = [self.data.domains[pair.query].protein for pair in self.training]
             return {**variables, "statistics": self.data.statistics(queries)}
@@ -115,11 +118,10 @@ class AlignerTask:
         params = variables["params"] | {k: v for k, v in trained["params"].items() if k in PARTS}
         return {"params": params, "statistics": trained["statistics"]}
 
-    def loss(
-        self, variables: Variables, batch: Example, key: PRNGKeyArray
-    ) -> tuple[Array, Mapping[str, Array]]:
+    def loss(self, variables: Variables, batch: Example, key: PRNGKeyArray) -> tuple[Array, Terms]:
         model = self.model.bind(variables, rngs={"dropout": key})
-        query = model.encode_query(self.on_device(batch.query))
+        batch = self.on_device(variables, batch)
+        query = model.encode_query(batch.query)
         template = model.encode_template(batch.template)
         count = len(batch.matches)
         rows, columns, unrelated = hardest_negatives(query.chain, template.chain, batch.fold)
@@ -146,20 +148,16 @@ class AlignerTask:
             **self.side_terms(query, template, batch),
         }
         loss = jnp.asarray(sum(self.LOSS_WEIGHTS[name] * term for name, term in terms.items()))
-        return loss, {"loss": loss, **terms}
+        return loss, terms
 
     def _recalls(self, variables: Variables, batch: Example) -> Array:
-        scored = self.model.bind(variables)(self.on_device(batch.query), batch.template)
+        batch = self.on_device(variables, batch)
+        scored = self.model.bind(variables)(batch.query, batch.template)
         found = crf.max_accuracy_path(scored.marginals).matches
         return (found * batch.matches).sum((1, 2)) / batch.matches.sum((1, 2))
 
     def validate(self, variables: Variables) -> Mapping[str, float]:
         recalls = []
-        for size, pairs in self.validation.groups.items():
-            count = self.validation.count(size)
-            for start in range(0, len(pairs), count):
-                chosen = pairs[start : start + count]
-                examples = [self.validation.example(pair, size) for pair in chosen]
-                filled = examples + examples[:1] * (count - len(examples))
-                recalls += self.recalls(variables, stack(filled))[: len(examples)].tolist()
+        for batch, count in self.batches.each(self.validation, self.source.count):
+            recalls += self.recalls(variables, batch).tolist()[:count]
         return {"validation_recall": float(np.mean(recalls))} if recalls else {}

@@ -1,7 +1,7 @@
 """Padded batches of aligned pairs, in a few fixed shapes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
@@ -72,39 +72,19 @@ def by_size(items: Sequence[T], length: Callable[[T], int]) -> dict[int, list[T]
     return dict(sorted(groups.items()))
 
 
-def draw(
-    groups: Mapping[int, Sequence[T]],
-    count: Callable[[int], int],
-    rng: np.random.Generator,
-    spare: int = 1,
-) -> tuple[int, list[T]]:
-    """A size, and `spare * count(size)` of its items. Every item is equally likely."""
-    steps = np.array([len(items) / count(size) for size, items in groups.items()])
-    size = int(rng.choice(list(groups), p=steps / steps.sum()))
-    return size, [
-        groups[size][i] for i in rng.integers(len(groups[size]), size=spare * count(size))
-    ]
-
-
 def maybe_without_profile(protein: Template, rng: np.random.Generator | None = None) -> Template:
     """Without `rng`, always without."""
     return protein if rng and rng.random() > WITHOUT_PROFILE else replace(protein, profile=None)
 
 
 class Batches:
-    def __init__(
-        self, data: Dataset, pairs: Sequence[Pair], query: QueryReader, residues: int
-    ) -> None:
-        self.residues = residues
-        self.data, self.groups, self.query = data, by_size(pairs, longer_side), query
+    def __init__(self, data: Dataset, query: QueryReader) -> None:
+        self.data, self.query = data, query
         self.shape = lru_cache(KEPT_SHAPES)(
             lambda name: geometry(data.domains[name].protein.alpha_carbons)
         )
         folds = sorted({fold(domain.sccs) for domain in data.domains.values()})
         self.fold_numbers = {label: number for number, label in enumerate(folds)}
-
-    def count(self, size: int) -> int:
-        return max(2, self.residues // size)
 
     def example(self, pair: Pair, size: int, rng: np.random.Generator | None = None) -> Example:
         """With `rng`, optional evidence is dropped at random; without, only the profiles are."""
@@ -116,7 +96,7 @@ class Batches:
         if rng and rng.random() < WITHOUT_TEMPLATE_LANGUAGE:
             inputs = inputs._replace(evidence=inputs.evidence._replace(has_hidden=np.float32(0)))
         matches = np.zeros((size, size), bool)
-        matches[tuple(pair.matches().T)] = True
+        matches[*pair.matches().T] = True
         return Example(
             self.query(query, size, rng),
             inputs,
@@ -126,15 +106,18 @@ class Batches:
             np.int32(self.fold_numbers[fold(domains[0].sccs)]),
         )
 
-    def draw(self, rng: np.random.Generator) -> Example:
-        """Every pair is equally likely, either way round.
-
-        A batch's pairs tend to share a SCOP class, so that they make hard negatives for each other.
-        """
-        size, pool = draw(self.groups, self.count, rng, spare=2)
-        pool.sort(key=lambda pair: self.data.domains[pair.query].sccs[0])
-        turn = int(rng.integers(len(pool)))
-        pairs = (pool[turn:] + pool[:turn])[: self.count(size)]
+    def load(self, pairs: Sequence[Pair], size: int, rng: np.random.Generator) -> Example:
+        """For training: each pair either way round."""
         pairs = [pair.swapped() if rng.random() < 0.5 else pair for pair in pairs]
         pairs = [pair.with_itself() if rng.random() < OWN_STRUCTURE else pair for pair in pairs]
         return stack([self.example(pair, size, rng) for pair in pairs])
+
+    def each(
+        self, pairs: Sequence[Pair], count: Callable[[int], int]
+    ) -> Iterator[tuple[Example, int]]:
+        """For validation: full batches, and how many of each one's pairs are not repeats."""
+        shuffled = [pairs[i] for i in np.random.default_rng(0).permutation(len(pairs))]
+        for size, members in by_size(shuffled, longer_side).items():
+            for start in range(0, len(members), count(size)):
+                examples = [self.example(pair, size) for pair in members[start:][: count(size)]]
+                yield stack((examples * count(size))[: count(size)]), len(examples)

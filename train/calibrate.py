@@ -25,7 +25,7 @@ from jaxthread.io.weights import Weights
 from jaxthread.modelling.builder import Builder
 from jaxthread.modelling.measures import alignment_tm, lddt
 from train.batches import longer_side, maybe_without_profile
-from train.dataset import Dataset
+from train.dataset import Dataset, TooLittleDataError
 from train.splits import fold
 from train.tables import Pair, is_right
 
@@ -69,7 +69,7 @@ class Calibrator:
         self.queries = sorted({name for pair in pairs for name in pair[:2]})
         self.folds = {name: fold(domain.sccs) for name, domain in data.domains.items()}
         if len(pairs) < FEWEST_PAIRS or len({self.folds[name] for name in self.queries}) < 2:
-            raise InputError(
+            raise TooLittleDataError(
                 f"calibration needs {FEWEST_PAIRS} held-out pairs, from two folds or more"
             )
         self.pairs = [self.varied(pairs[i]) for i in self.rng.permutation(len(pairs))]
@@ -199,6 +199,7 @@ def calibrate(
     data: Dataset, weights: Weights, max_length: int, parts: Sequence[str] = ()
 ) -> Weights:
     """`parts` are methods, "screen" and "lddt". The default is all that the weights can do."""
+    data.read_with(weights)
     needs = {"admm": "ndthreader", "lddt": "restraints"}
     parts = parts or [p for p in (*MOST_PAIRS, "lddt") if needs.get(p, p) in weights.networks]
     if unknown := set(parts) - {*MOST_PAIRS, "lddt"}:

@@ -10,13 +10,18 @@ import numpy as np
 from jaxthread.errors import InputError
 from jaxthread.features.language import LanguageConfig
 from jaxthread.io.text import read_text, replacing, write_text
-from jaxthread.io.weights import frozen
+from jaxthread.io.weights import Weights, frozen
 from jaxthread.proteins import Profile, Template
-from train.embeddings import EmbeddingStore
+from train.embeddings import EmbeddingStore, digest
+from train.hosts import share_out
 from train.tables import Pair, read_pairs, read_table, write_table
 
 PARTS = ("train", "holdout", "val", "test")
 COLUMNS = ("id", "sccs", "split", "part", "sequence", "secondary_structure", "burial")
+
+
+class TooLittleDataError(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,9 @@ def write_language(folder: Path, config: LanguageConfig, projection: np.ndarray)
 
 def open_store(folder: Path) -> EmbeddingStore:
     config = LanguageConfig(**frozen(json.loads(read_text(folder / "language.json"))))
-    return EmbeddingStore(folder / "embeddings", config, np.load(folder / "projection.npy"))
+    return EmbeddingStore(
+        folder / "embeddings", Weights(config, np.load(folder / "projection.npy"))
+    )
 
 
 class Dataset:
@@ -102,10 +109,17 @@ class Dataset:
                     arrays[angles] if angles in stored else None,
                 )
 
+    def read_with(self, weights: Weights) -> None:
+        """From now on, the features are those that these weights read."""
+        self.store = EmbeddingStore(self.store.directory.parent, weights)
+
+    def digest(self) -> str:
+        return digest(repr((list(self.domains), self.pairs, self.store.directory.name)).encode())
+
     def embed(self, pairs: Sequence[Pair]) -> set[str]:
         """The sequences of both sides of these pairs, with their features made."""
         sequences = {self.domains[name].protein.sequence for pair in pairs for name in pair[:2]}
-        self.store.fill(sequences)
+        share_out(self.store.fill, sequences)
         return sequences
 
     def proteins(self, part: str, max_length: int, required: bool = True) -> list[Template]:
@@ -116,7 +130,7 @@ class Dataset:
             raise InputError(
                 f"no {part} domain has at most {max_length} residues: raise --max-length"
             )
-        self.store.fill(protein.sequence for protein in chosen)
+        share_out(self.store.fill, (protein.sequence for protein in chosen))
         return chosen
 
     def statistics(self, proteins: Sequence[Template]) -> dict[str, dict[str, np.ndarray]]:

@@ -17,10 +17,10 @@ from jaxthread.nets.distogram import TRACE_EDGES, DistogramConfig, DistogramNet
 from jaxthread.nets.encoders import mask_of
 from jaxthread.padding import pad
 from jaxthread.proteins import Template
-from train.batches import by_size, draw, maybe_without_profile
+from train.batches import by_size, maybe_without_profile
 from train.dataset import Dataset
 from train.embeddings import digest
-from train.loop import Variables
+from train.task import Source, Terms, Variables
 
 CELLS_PER_BATCH = 45_000
 VALIDATION_DOMAINS = 100
@@ -30,10 +30,6 @@ LONG_RANGE = 24
 class Example(NamedTuple):
     inputs: QueryInputs
     atoms: Float[Any, "*batch residue 2 3"]
-
-
-def cells_count(size: int) -> int:
-    return max(1, CELLS_PER_BATCH // size**2)
 
 
 def contact_precision(
@@ -52,7 +48,7 @@ class DistogramTask:
     ) -> None:
         self.data, self.model = data, DistogramNet(config)
         self.training = data.proteins("train", max_length)
-        self.groups = by_size(self.training, len)
+        self.source = Source(by_size(self.training, len), self.load, CELLS_PER_BATCH)
         validation = data.proteins("val", max_length, required=False)
         self.validation = validation[:: len(validation) // VALIDATION_DOMAINS + 1]
         self.contacts = jax.jit(self._contacts)
@@ -68,17 +64,14 @@ class DistogramTask:
         inputs = query_inputs(protein, self.data.store[protein.sequence], size)
         return Example(inputs, pad(alpha_and_beta(protein.alpha_carbons), size))
 
-    def batch(self, rng: np.random.Generator) -> Example:
-        size, proteins = draw(self.groups, cells_count, rng)
+    def load(self, proteins: Sequence[Template], size: int, rng: np.random.Generator) -> Example:
         return stack([self.example(maybe_without_profile(p, rng), size) for p in proteins])
 
     def initialise(self, key: PRNGKeyArray) -> Variables:
-        variables = jax.jit(self.model.init)(key, self.batch(np.random.default_rng(0)).inputs)
+        variables = jax.jit(self.model.init)(key, self.source.specimen().inputs)
         return {**variables, "statistics": self.data.statistics(self.training)}
 
-    def loss(
-        self, variables: Variables, batch: Example, key: PRNGKeyArray
-    ) -> tuple[Array, Mapping[str, Array]]:
+    def loss(self, variables: Variables, batch: Example, key: PRNGKeyArray) -> tuple[Array, Terms]:
         logits = self.model.bind(variables, rngs={"dropout": key})(batch.inputs)
         mask = mask_of(batch.inputs.evidence)
         counted = may_touch(mask)[:, :, 0]
@@ -93,8 +86,7 @@ class DistogramTask:
             "beta": surprise(logits.beta, BETA, EDGES),
             "alpha": surprise(logits.alpha, ALPHA, TRACE_EDGES),
         }
-        loss = terms["beta"] + terms["alpha"] / 2
-        return loss, {"loss": loss, **terms}
+        return terms["beta"] + terms["alpha"] / 2, terms
 
     def _contacts(self, variables: Variables, inputs: QueryInputs) -> Array:
         return jax.nn.softmax(self.model.bind(variables)(inputs).beta)[..., :CONTACT_BINS].sum(-1)

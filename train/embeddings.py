@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from jaxthread.errors import InputError
-from jaxthread.features.language import Embedding, LanguageConfig, LanguageModel
+from jaxthread.features.language import Embedding, LanguageModel
 from jaxthread.io.text import replacing
+from jaxthread.io.weights import Weights
 
 CHUNK = 1024
 
@@ -26,10 +27,15 @@ class EmbeddingStore:
     folder = None
     """As an `Embedder`, it uses the usual language model."""
 
-    def __init__(self, root: Path, config: LanguageConfig, projection: np.ndarray) -> None:
-        self.config, self.projection = config, projection
-        model = f"{config.repository} {config.layers}".encode()
-        self.directory = root / digest(model + projection.tobytes())
+    def __init__(self, root: Path, weights: Weights) -> None:
+        self.config, self.projection, self.tuned = (
+            weights.language,
+            weights.projection,
+            weights.tuned,
+        )
+        model = f"{self.config.repository} {self.config.layers}"
+        model += weights.fingerprint("language") if self.tuned else ""
+        self.directory = root / digest(model.encode() + self.projection.tobytes())
 
     def path(self, sequence: str, kind: str) -> Path:
         return self.directory / f"{digest(sequence.encode())}.{kind}.npy"
@@ -56,7 +62,7 @@ class EmbeddingStore:
         missing = sorted((sequence for sequence in set(sequences) if sequence not in self), key=len)
         if not missing:
             return
-        model = LanguageModel(self.config)
+        model = LanguageModel(self.config, tuned=self.tuned)
         for start in range(0, len(missing), CHUNK):
             log.info("embedding: %d of %d sequences done", start, len(missing))
             chunk = missing[start : start + CHUNK]

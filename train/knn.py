@@ -7,16 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxthread.errors import InputError
 from jaxthread.io.weights import Network, Weights
 from jaxthread.nets.knn import CHUNK, LEVELS_PER_BIT, KnnConfig
 from jaxthread.proteins import Template
-from train.dataset import Dataset
+from train.dataset import Dataset, TooLittleDataError
 from train.splits import superfamily
 from train.tables import Pair
 
 LEAST_TM = 0.5
 LONGEST_FOR_MAP = 208
+CELLS = 2**17
+PROTEINS = 700
 RIDGE = 0.02
 
 log = logging.getLogger(__name__)
@@ -67,11 +68,14 @@ def language_map(data: Dataset, proteins: Sequence[Template]) -> dict[str, np.nd
     return {"from_language": slopes, "offset": y.mean(0) - mean @ slopes}
 
 
-def with_cells(data: Dataset, weights: Weights, count: int, most_proteins: int) -> Weights:
+def with_cells(
+    data: Dataset, weights: Weights, count: int = CELLS, most_proteins: int = PROTEINS
+) -> Weights:
+    data.read_with(weights)
     config, rng = KnnConfig(), np.random.default_rng(0)
     pairs, reach = choose_pairs(data, most_proteins, rng), config.window // 2
     if not pairs:
-        raise InputError("no two training domains of one superfamily both have profiles")
+        raise TooLittleDataError("no two training domains of one superfamily both have profiles")
     proteins = [
         data.domains[name].protein for name in Counter(n for pair in pairs for n in pair[:2])
     ]
@@ -95,7 +99,7 @@ def with_cells(data: Dataset, weights: Weights, count: int, most_proteins: int) 
     every = np.vstack(found)
     count = min(count, len(every)) // CHUNK * CHUNK
     if count < 2 * config.neighbours:
-        raise InputError(f"only {len(every)} training cells have profiles: too few")
+        raise TooLittleDataError(f"only {len(every)} training cells have profiles: too few")
     log.info("keeping %d of %d cells, from %d pairs", count, len(every), len(pairs))
     rows, columns, labels = every[rng.permutation(len(every))[:count]].T
     stored = {

@@ -1,49 +1,31 @@
-"""The one training loop: optax steps, orbax checkpoints, and resuming."""
+"""The one training loop: steps on every device, asynchronous checkpoints, and resuming."""
 
 import json
 import logging
-import time
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 import orbax.checkpoint as ocp
-from jaxtyping import Array, PRNGKeyArray
+from jax.sharding import Mesh, NamedSharding
 
 from jaxthread.errors import InputError
 from jaxthread.io.text import read_text, write_text
+from train import hosts
+from train.feed import feed
+from train.metrics import Metrics
+from train.step import Precision, State, Step, mesh_for
+from train.task import FROZEN, TRAINING_ONLY, Task, Variables
 
-Variables = dict[str, Any]
-"""Flax collections. Only "params" is trained."""
-
-TRAINING_ONLY = "training_only"
-"""Parameters under this name serve the loss alone, and are not exported."""
+FORMAT = 2
+"""Of a run's folder. The first had one batch a step, and saved neither the key nor the step."""
+BATCHES = 8
 WARM_UP = 100
 
 log = logging.getLogger(__name__)
-
-
-class Task(Protocol):
-    """What a network supplies in order to be trained."""
-
-    def describe(self) -> dict[str, Any]:
-        """The settings that a resumed run must share, as JSON."""
-
-    def initialise(self, key: PRNGKeyArray) -> Variables: ...
-
-    def batch(self, rng: np.random.Generator) -> Any: ...
-
-    def loss(
-        self, variables: Variables, batch: Any, key: PRNGKeyArray
-    ) -> tuple[Array, Mapping[str, Array]]: ...
-
-    def validate(self, variables: Variables) -> Mapping[str, float]: ...
 
 
 @dataclass(frozen=True)
@@ -53,6 +35,12 @@ class Schedule:
     weight_decay: float = 0.1
     save_every: int = 500
     seed: int = 0
+    batches: int | None = None
+    """In each step. A resumed run keeps its own; a new one has `BATCHES`, or one a device."""
+    cells: int | None = None
+    """In each batch. The default is the task's."""
+    precision: Precision | None = None
+    """The default is bfloat16 on an accelerator, and float32 on a CPU, where that is faster."""
 
     def rate(self, step: int) -> float:
         """A short rise, a plateau, and a straight fall to zero over the last 70% of the steps."""
@@ -60,86 +48,77 @@ class Schedule:
         return self.learning_rate * min(1.0, rise, (self.steps - step) / (0.7 * self.steps))
 
 
-def make_optimiser(weight_decay: float) -> optax.GradientTransformation:
-    """Muon for the wide matrices and Adam for the rest, at a learning rate of 1."""
-
-    def matrices(params: optax.Params) -> Any:
-        return jax.tree.map(
-            lambda p: (
-                optax.contrib.MuonDimensionNumbers(tuple(range(p.ndim - 1)), p.ndim - 1)
-                if p.ndim >= 2 and min(p.shape[-2:]) >= 32
-                else None
-            ),
-            params,
+def settle(path: Path, asked: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """The settings of the run at `path`: those that it began with, or for a new one, these."""
+    asked = json.loads(json.dumps({name: v for name, v in asked.items() if v is not None}))
+    saved: dict[str, Any] = json.loads(read_text(path)) if path.exists() else defaults | asked
+    if differing := [name for name in asked if saved.get(name, asked[name]) != asked[name]]:
+        raise InputError(
+            f"{path}: that run has other settings or data ({', '.join(differing)}); "
+            "choose another --out"
         )
-
-    muon = optax.contrib.muon(
-        1.0, weight_decay=weight_decay, consistent_rms=0.2, muon_weight_dimension_numbers=matrices
-    )
-    return optax.chain(optax.clip_by_global_norm(1.0), muon)
-
-
-def check_same_run(path: Path, description: dict[str, Any]) -> None:
-    if not path.exists():
-        write_text(path, json.dumps(description, indent=2))
-    elif json.loads(read_text(path)) != json.loads(json.dumps(description)):
-        raise InputError(f"{path}: that run has other settings or data; choose another --out")
+    hosts.wait_for_all()
+    if hosts.is_first() and not path.exists():
+        write_text(path, json.dumps(saved, indent=2))
+    return saved
 
 
-def fit(task: Task, schedule: Schedule, out: Path) -> Variables:
+def replicated(arrays: Any, mesh: Mesh) -> Any:
+    """Every host must give the same arrays."""
+    whole = NamedSharding(mesh, jax.P())
+    return jax.make_array_from_process_local_data(whole, jax.tree.map(np.asarray, arrays))
+
+
+def restored(manager: ocp.CheckpointManager, like: State, mesh: Mesh) -> State:
+    """The last checkpoint, on the devices of `like`, however many wrote it."""
+    done = manager.latest_step()
+    held = {name: v for name, v in like.items() if name in manager.item_metadata(done).tree}
+    state: State = {**like, **manager.restore(done, args=ocp.args.StandardRestore(held))}
+    return state | {"step": replicated(np.int32(done), mesh)}
+
+
+def fit(task: Task, schedule: Schedule, out: Path, mesh: Mesh | None = None) -> Variables:
     """Train until `schedule.steps` steps are done in all, counting those already saved in `out`.
 
-    A step's batch and randomness depend only on the seed and its number, so a run that is killed
-    and resumed ends as an unbroken one does.
+    The result does not depend on the devices, but for rounding, nor on whether the run was killed.
     """
-    check_same_run(out / "run.json", {**task.describe(), "seed": schedule.seed})
-    optimiser = make_optimiser(schedule.weight_decay)
-    root = jax.random.key(schedule.seed)
-    variables = task.initialise(root)
-    state = {"variables": variables, "optimiser": jax.jit(optimiser.init)(variables["params"])}
+    asked = {"seed": schedule.seed, "batches": schedule.batches, "cells": schedule.cells}
+    defaults = {
+        "format": FORMAT,
+        "batches": max(BATCHES, jax.device_count()),
+        "cells": task.source.cells,
+    }
+    run = settle(out / "run.json", task.describe() | asked, defaults)
+    if run.get("format", 1) > FORMAT:
+        raise InputError(f"{out}: that run needs a newer jaxthread")
+    source = replace(task.source, cells=run.get("cells", task.source.cells))
+    batches = run.get("batches", 1)
+    mesh = mesh or mesh_for(batches)
+    log.info("%d batches a step, on %d of %d devices", batches, mesh.size, jax.device_count())
+    precision = schedule.precision or ("float32" if jax.default_backend() == "cpu" else "bfloat16")
+    advance, key = Step(task, mesh, schedule.weight_decay, precision), jax.random.key(schedule.seed)
+    variables = task.initialise(key)
+    frozen = replicated({FROZEN: variables.pop(FROZEN, {})}, mesh)
+    state: State = replicated(advance.start(variables, key), mesh)
 
-    # The update is compiled apart from the gradient, and so once for all shapes of batch.
-    @jax.jit
-    def gradient(variables: Variables, batch: Any, step: int) -> tuple[Any, Mapping[str, Array]]:
-        key = jax.random.fold_in(root, step)
-        return jax.grad(lambda p: task.loss({**variables, "params": p}, batch, key), has_aux=True)(
-            variables["params"]
-        )
-
-    @jax.jit
-    def update(state: dict[str, Any], gradients: Any, rate: float) -> tuple[dict[str, Any], Array]:
-        params = state["variables"]["params"]
-        changes, moments = optimiser.update(gradients, state["optimiser"], params)
-        params = optax.tree.add_scale(params, rate, changes)
-        new = {"variables": {**state["variables"], "params": params}, "optimiser": moments}
-        finite = jnp.isfinite(optax.tree.norm(gradients))
-        return optax.tree.where(finite, new, state), ~finite
-
-    options = ocp.CheckpointManagerOptions(max_to_keep=2, enable_async_checkpointing=False)
-    with ocp.CheckpointManager((out / "steps").resolve(), options=options) as manager:
-        done = manager.latest_step() or 0
-        if done:
-            state = manager.restore(done, args=ocp.args.StandardRestore(state))
+    options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
+    with ocp.CheckpointManager(
+        (out / "steps").resolve(), options=options, item_handlers=ocp.StandardCheckpointHandler()
+    ) as manager:
+        if done := manager.latest_step() or 0:
+            state = restored(manager, state, mesh)
             log.info("resuming from step %d; %d to go", done, max(0, schedule.steps - done))
-        history, started = defaultdict(list), time.perf_counter()
-        for step in range(done, schedule.steps):
-            batch = task.batch(np.random.default_rng([schedule.seed, step]))
-            # Waiting for the last step only now lets it overlap with the making of this batch.
-            jax.block_until_ready(state)
-            gradients, metrics = gradient(state["variables"], batch, step)
-            state, skipped = update(state, gradients, schedule.rate(step))
-            for name, value in {**metrics, "skipped": skipped}.items():
-                history[name].append(value)
-            if (step + 1) % schedule.save_every == 0 or step + 1 == schedule.steps:
-                manager.save(step + 1, args=ocp.args.StandardSave(state))
-                means = {name: float(np.mean(values)) for name, values in history.items()}
-                measured = means | dict(task.validate(state["variables"]))
-                record = {"step": step + 1, "seconds": round(time.perf_counter() - started)}
-                line = json.dumps(record | {name: round(v, 4) for name, v in measured.items()})
-                log.info("%s", line)
-                with (out / "metrics.jsonl").open("a") as file:
-                    print(line, file=file)
-                history.clear()
-    result: Variables = state["variables"]
+        steps = feed(source, batches, schedule.seed, range(done, schedule.steps), mesh)
+        with closing(Metrics(out, done)) as metrics:
+            for step, rounds in enumerate(steps, done + 1):
+                state, terms = advance(state, frozen, rounds, schedule.rate(step - 1))
+                metrics.add(step, terms)
+                if step % schedule.save_every == 0 or step == schedule.steps:
+                    local = jax.tree.map(
+                        lambda a: a.addressable_data(0), state["variables"] | frozen
+                    )
+                    metrics.report(step, task.validate(local))
+                    manager.save(step, args=ocp.args.StandardSave(state))
+    result: Variables = jax.device_get(state["variables"])
     result["params"].pop(TRAINING_ONLY, None)
     return result

@@ -13,8 +13,11 @@ from jaxthread.nets.encoders import Encoders
 from jaxthread.nets.ndthreader import Ndthreader, NdthreaderConfig
 from jaxthread.proteins import Template
 from train.aligning import AlignerTask
+from train.batches import Example
 from train.dataset import Dataset
 from train.distograms import DistogramStore, from_levels, to_levels
+from train.hosts import share_out
+from train.task import Variables
 
 WITH_OWN_DISTANCES = 0.1
 """The share of queries that come with nearly true distances, as a user's may."""
@@ -30,7 +33,7 @@ class DistanceTask(AlignerTask):
         super().__init__(data, model, max_length, start)
 
     def prepare(self, sequences: set[str]) -> None:
-        self.distograms.fill(sequences)
+        share_out(self.distograms.fill, sequences)
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"distograms": self.distograms.folder.name}
@@ -47,8 +50,8 @@ class DistanceTask(AlignerTask):
             inputs.distogram[: len(protein), : len(protein), :BINS] = to_levels(known)
         return inputs
 
-    def on_device(self, query: DistanceInputs) -> DistanceInputs:
-        return from_levels(query)
+    def on_device(self, variables: Variables, batch: Example) -> Example:
+        return batch._replace(query=from_levels(batch.query))
 
 
 class NdthreaderTask(DistanceTask):

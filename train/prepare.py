@@ -1,7 +1,7 @@
 """From structures and SCOP labels to a folder that training reads."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,15 +10,18 @@ import numpy as np
 from jaxthread.aligners import SHIPPED
 from jaxthread.errors import InputError
 from jaxthread.features.guide import torsions_of
-from jaxthread.features.language import LanguageModel
+from jaxthread.features.language import LanguageConfig, LanguageModel
+from jaxthread.io.esm_files import read_esm
 from jaxthread.io.profiles import add_profile, profiles_in
 from jaxthread.io.structure import read_template, structure_files
 from jaxthread.io.text import without_gz
 from jaxthread.io.weights import read_weights
 from jaxthread.nets.drnf import BURIAL_EDGES, SECONDARY_STRUCTURE
-from jaxthread.proteins import AMINO_ACIDS
+from jaxthread.proteins import AMINO_ACIDS, Template
 from train import references
-from train.dataset import PARTS, Domain, write_dataset, write_language
+from train.dataset import PARTS, Domain, open_store, write_dataset, write_language
+from train.embeddings import EmbeddingStore
+from train.grouping import labels_by_structure
 from train.projection import fit_projection
 from train.splits import SPLITS, is_held_out, split_superfamilies, superfamily
 from train.tables import Pair, read_pairs, read_table
@@ -34,9 +37,30 @@ PROJECTION_PROTEINS = 250
 log = logging.getLogger(__name__)
 
 
-def read_domains(structures: Path, labels: Path) -> dict[str, Domain]:
-    rows = read_table(labels, "id", "sccs")
+def readable(files: Mapping[str, Path], names: Iterable[str]) -> Iterator[Template]:
+    for name in names:
+        try:
+            if name not in files:
+                raise InputError(f"{name}: no structure file has that name")
+            protein = replace(read_template(files[name]), name=name)
+            if len(protein) < SHORTEST:
+                raise InputError(f"{files[name]}: too short for TM-align")
+            yield protein
+        except InputError as error:
+            log.warning("skipped %s", error)
+
+
+def read_domains(structures: Path, labels: Path | None) -> dict[str, Domain]:
     files = {without_gz(path).stem: path for path in structure_files(structures)}
+    rows = read_table(labels, "id", "sccs") if labels else []
+    names = [row["id"] for row in rows] if labels else files
+    proteins = {protein.name: protein for protein in readable(files, names)}
+    if not proteins:
+        raise InputError(
+            f"{structures}: no readable structure" + (f" of {labels}" if labels else "")
+        )
+    if not labels:
+        rows = labels_by_structure(list(proteins.values()))
     chosen = split_superfamilies(row["sccs"] for row in rows)
     domains: dict[str, Domain] = {}
     for row in rows:
@@ -48,20 +72,9 @@ def read_domains(structures: Path, labels: Path) -> dict[str, Domain]:
             )
         if name in domains:
             raise InputError(f"{labels}: {name} is listed twice")
-        try:
-            if name not in files:
-                raise InputError(f"{name}: no structure file of that name in {structures}")
-            protein = replace(read_template(files[name]), name=name)
-            if len(protein) < SHORTEST:
-                raise InputError(f"{files[name]}: too short for TM-align")
-        except InputError as error:
-            log.warning("skipped %s", error)
-            continue
-        domains[name] = Domain(
-            protein, sccs, split, torsions=protein.atoms and torsions_of(protein)
-        )
-    if not domains:
-        raise InputError(f"{labels}: none of its ids has a readable structure in {structures}")
+        if protein := proteins.get(name):
+            torsions = protein.atoms and torsions_of(protein)
+            domains[name] = Domain(protein, sccs, split, torsions=torsions)
     training = {name: d for name, d in domains.items() if d.part == "train"}
     held = {name: replace(d, part="holdout") for name, d in training.items() if is_held_out(d.sccs)}
     # In a very small set, the lots may fall on most of it.
@@ -109,23 +122,30 @@ def ready_pairs(tables: Sequence[Path], domains: dict[str, Domain]) -> list[Pair
     return list(found.values())
 
 
-def choose_language(out: Path, domains: dict[str, Domain], refit: bool) -> None:
-    """The shipped weights' language model, with their projection of its attention or a new one."""
-    if (out / "language.json").exists() and not refit:
-        return
-    shipped = read_weights(SHIPPED)
-    projection = shipped.projection
-    if refit:
+def language_named(repository: str) -> LanguageConfig:
+    """With the layers that lie as far up as the default model's do."""
+    sizes, default = read_esm(repository)[0], LanguageConfig().layers
+    layers = {max(1, round(layer * sizes.depth / default[-1])) for layer in default}
+    return LanguageConfig(repository, tuple(sorted(layers)), sizes.width)
+
+
+def choose_language(out: Path, domains: dict[str, Domain], esm: str | None, refit: bool) -> None:
+    """The shipped weights' language model and mixtures of its attention, by default."""
+    exists = (out / "language.json").exists()
+    known = open_store(out) if exists else EmbeddingStore(out, read_weights(SHIPPED))
+    config = language_named(esm) if esm else known.config
+    projection = known.projection
+    if refit or config != known.config:
         usable = {
             superfamily(domain.sccs): domain.protein
             for domain in reversed(domains.values())
-            if domain.part == "train" and 60 <= len(domain.protein) <= 190
+            if domain.part == "train" and 60 <= len(domain.protein) <= 400
         }
         if not usable:
-            raise InputError("fitting the projection needs training domains of 60 to 190 residues")
+            raise InputError("fitting the projection needs training domains of 60 to 400 residues")
         labels = np.random.default_rng(0).permutation(sorted(usable))[:PROJECTION_PROTEINS]
-        projection = fit_projection(LanguageModel(shipped.language), [usable[n] for n in labels])
-    write_language(out, shipped.language, projection)
+        projection = fit_projection(LanguageModel(config), [usable[n] for n in labels])
+    write_language(out, config, projection)
 
 
 def prepare(
@@ -133,6 +153,7 @@ def prepare(
     out: Path,
     ready: Sequence[Pair],
     attempts: int,
+    remote: int,
     most_pairs: int,
     max_length: int,
 ) -> None:
@@ -150,10 +171,11 @@ def prepare(
             }
             wanted = [p for p in references.candidates(short, rng) if frozenset(p) not in known]
             share = 1 if part == "train" else 0.05
-            aligned = references.align_all(
-                wanted[: int(share * attempts)], structures, out / "tm_align.tsv"
-            )
+            record, tried = out / "tm_align.tsv", int(share * attempts)
+            aligned = references.align_all(wanted[:tried], structures, record)
             pairs[part] += references.balanced(aligned, int(np.ceil(share * most_pairs)), rng)
+            further = references.remote(members, wanted[tried:])[: int(share * remote)]
+            pairs[part] += references.in_range(references.align_all(further, structures, record))
         log.info("%s: %d domains, %d pairs", part, len(members), len(pairs[part]))
     if not pairs["train"]:
         raise InputError("no two training domains of one fold have a TM-score of 0.45 to 0.95")

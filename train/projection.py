@@ -4,36 +4,41 @@ The raw maps are too large to keep. The mixtures are the first, linear layer of 
 predicts each pair's distance bin. Mixture 0 is fixed: it is ESM-2's own contact head.
 """
 
-import logging
 from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxthread.features.language import LanguageModel, one_hot
 from jaxthread.nets.contacts import CLOSEST, SEPARATION_EDGES
-from jaxthread.nets.esm import project_attention
+from jaxthread.nets.esm import attention_of
 from jaxthread.padding import bucket
 from jaxthread.proteins import Template
+from train.loop import Schedule, fit
+from train.task import Source, Terms, Variables
 
 PROJECTIONS = 16
 CELLS_PER_PROTEIN = 2000
+STEPS_PER_PROTEIN = 24
 BIN_EDGES = np.arange(4.0, 17.0)
-
-log = logging.getLogger(__name__)
 
 
 @jax.jit
-def head_maps(attention: list[Array], is_residue: Array, rows: Array, columns: Array) -> Array:
+def head_maps(heads: list[tuple[Array, Array]], length: int, rows: Array, columns: Array) -> Array:
     """Every head's symmetrised, corrected attention at the given cells."""
-    stacked = jnp.concatenate(attention)
-    every_layer = jnp.broadcast_to(is_residue, (len(stacked), len(is_residue)))
-    maps = project_attention(stacked, every_layer, jnp.eye(stacked.shape[1]))
-    return (maps[..., rows, columns] + maps[..., columns, rows]).reshape(-1, len(rows)).T
+    query, key = (jnp.concatenate(side, 1) for side in zip(*heads, strict=True))
+    maps = attention_of(query, key, jnp.array([length]))[0, :, 1:, 1:]
+    is_residue = jnp.arange(maps.shape[1]) < length
+    sums = (maps @ is_residue + is_residue @ maps) * is_residue
+    expected = sums[:, rows] * sums[:, columns] / sums.sum(1, keepdims=True)
+    return (maps[:, rows, columns] + maps[:, columns, rows] - expected).T
 
 
 def sample_cells(
@@ -49,10 +54,9 @@ def sample_cells(
     tokens, lengths = one_hot(protein.sequence, size)[None], np.array([len(protein)])
     _, kept = model.module.apply(model.variables, tokens, lengths, mutable="intermediates")
     layers = range(model.module.config.depth)
-    attention = [kept["intermediates"][f"layer{layer}"]["attention"][0] for layer in layers]
-    is_residue = (np.arange(size) > 0) & (np.arange(size) <= len(protein))
+    heads = [kept["intermediates"][f"layer{layer}"]["heads"][0] for layer in layers]
     return (
-        np.asarray(head_maps(attention, is_residue, rows[chosen] + 1, columns[chosen] + 1)),
+        np.asarray(head_maps(heads, len(protein), rows[chosen], columns[chosen])),
         np.digitize((columns - rows)[chosen], SEPARATION_EDGES),
         np.digitize(distance[chosen], BIN_EDGES),
     )
@@ -67,41 +71,46 @@ class Probe(nn.Module):
         return nn.Dense(len(BIN_EDGES) + 1)(nn.gelu(nn.Dense(64)(x)))
 
 
+class ProbeTask:
+    """An item is one protein's sampled cells, of which a batch takes a few."""
+
+    def __init__(self, model: LanguageModel, proteins: Sequence[Template]) -> None:
+        rng = np.random.default_rng(0)
+        samples = [sample_cells(model, protein, rng) for protein in proteins]
+        self.heads, self.separation, self.bins = map(np.concatenate, zip(*samples, strict=True))
+        self.contact = self.heads @ model.contact_weight.ravel()
+        self.spread = self.heads.std(0) + 1e-6
+        self.heads /= self.spread
+        self.source = Source({1: range(len(proteins))}, self.load, cells=8)
+
+    def load(
+        self, proteins: Sequence[int], size: int, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        within = rng.integers(CELLS_PER_PROTEIN, size=(128, len(proteins)))
+        cells = (within + CELLS_PER_PROTEIN * np.array(proteins)).ravel()
+        return [a[cells] for a in (self.heads, self.contact, self.separation, self.bins)]
+
+    def describe(self) -> dict[str, Any]:
+        return {}
+
+    def initialise(self, key: PRNGKeyArray) -> Variables:
+        return dict(Probe().init(key, *self.source.specimen()[:-1]))
+
+    def loss(self, variables: Variables, batch: Any, key: PRNGKeyArray) -> tuple[Array, Terms]:
+        logits = Probe().bind(variables)(*batch[:-1])
+        return optax.softmax_cross_entropy_with_integer_labels(logits, batch[-1]).mean(), {}
+
+    def validate(self, variables: Variables) -> dict[str, float]:
+        return {}
+
+
 def fit_projection(
-    model: LanguageModel, proteins: Sequence[Template], steps: int = 6000
+    model: LanguageModel, proteins: Sequence[Template]
 ) -> Float[np.ndarray, "layer head projection"]:
-    rng = np.random.default_rng(0)
-    samples = [sample_cells(model, protein, rng) for protein in proteins]
-    heads, separation, target = (np.concatenate(part) for part in zip(*samples, strict=True))
-    contact = heads @ model.contact_weight.ravel()
-    spread = heads.std(0) + 1e-6
-    heads /= spread
-
-    probe = Probe()
-    optimiser = optax.adamw(optax.cosine_decay_schedule(3e-3, steps), weight_decay=0.1)
-    params = probe.init(jax.random.key(0), heads[:1], contact[:1], separation[:1])
-    state = optimiser.init(params)
-
-    @jax.jit
-    def step(
-        params: optax.Params, state: optax.OptState, inputs: list[Array], bins: Array
-    ) -> tuple[optax.Params, optax.OptState, Array]:
-        loss, gradient = jax.value_and_grad(
-            lambda p: optax.softmax_cross_entropy_with_integer_labels(
-                jnp.asarray(probe.apply(p, *inputs)), bins
-            ).mean()
-        )(params)
-        updates, state = optimiser.update(gradient, state, params)
-        return optax.apply_updates(params, updates), state, loss
-
-    for done in range(steps):
-        cells = rng.integers(len(target), size=1024)
-        inputs = [heads[cells], contact[cells], separation[cells]]
-        params, state, loss = step(params, state, inputs, target[cells])
-        if done % 1000 == 0:
-            log.info("projection: step %d, loss %.3f", done, loss)
-
-    mix = np.asarray(params["params"]["mix"]["kernel"])
-    mix = mix / (heads @ mix).std(0) / spread[:, None]
+    task = ProbeTask(model, proteins)
+    schedule = Schedule(STEPS_PER_PROTEIN * len(proteins), 3e-3, save_every=2000, batches=1)
+    with TemporaryDirectory() as scratch:
+        mix = fit(task, schedule, Path(scratch))["params"]["mix"]["kernel"]
+    mix = mix / (task.heads @ mix).std(0) / task.spread[:, None]
     projection = np.column_stack([model.contact_weight.ravel(), mix])
     return projection.reshape(*model.contact_weight.shape, PROJECTIONS).astype(np.float32)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import combinations
 from multiprocessing import get_context
@@ -45,6 +45,15 @@ def candidates(labels: Mapping[str, str], rng: np.random.Generator) -> list[tupl
     return sorted(turn, key=turn.__getitem__)
 
 
+def remote(labels: Mapping[str, str], pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Those that join two superfamilies."""
+    return [pair for pair in pairs if len({superfamily(labels[name]) for name in pair}) == 2]
+
+
+def in_range(pairs: Iterable[Pair]) -> list[Pair]:
+    return [pair for pair in pairs if TM_EDGES[0] < pair.tm <= TM_EDGES[-1]]
+
+
 def tm_align(query: Template, template: Template) -> Pair:
     traces = (protein.alpha_carbons.astype(float) for protein in (query, template))
     found = tmtools.tm_align(*traces, query.sequence, template.sequence)
@@ -70,7 +79,7 @@ def align_all(
 
 def balanced(pairs: Sequence[Pair], limit: int, rng: np.random.Generator) -> list[Pair]:
     """Up to `limit` pairs in the paper's TM-score bins, as near its 1:2:2:1 as supply allows."""
-    useful = [pair for pair in pairs if TM_EDGES[0] < pair.tm <= TM_EDGES[-1]]
+    useful = in_range(pairs)
     bins = np.digitize([pair.tm for pair in useful], TM_EDGES, right=True) - 1
     turn = np.zeros(len(useful))
     for index, share in enumerate(TM_SHARES):

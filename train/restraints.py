@@ -14,6 +14,7 @@ from jaxthread.aligners.ndthreader import NdthreaderAligner
 from jaxthread.aligners.networks import Prepared, apply_to_one
 from jaxthread.alignment import Alignment
 from jaxthread.devices import spread
+from jaxthread.errors import InputError
 from jaxthread.features.geometry import frames
 from jaxthread.features.guide import Guide, guide
 from jaxthread.features.inputs import DistanceInputs, stack
@@ -23,13 +24,14 @@ from jaxthread.nets.encoders import mask_of
 from jaxthread.nets.restraints import RestraintConfig, RestraintNet, directions_of
 from jaxthread.padding import pad, padded_size
 from jaxthread.proteins import Protein
-from train.batches import by_size, draw, longer_side, maybe_without_profile
+from train.batches import by_size, longer_side, maybe_without_profile
 from train.dataset import Dataset
-from train.distogram import cells_count
+from train.distogram import CELLS_PER_BATCH
 from train.distograms import DistogramStore, from_levels
 from train.embeddings import digest
-from train.loop import Variables
+from train.hosts import share_out
 from train.tables import Pair
+from train.task import Source, Terms, Variables
 
 MOST_ALIGNMENTS = 5000
 VALIDATION_ALIGNMENTS = 100
@@ -74,10 +76,16 @@ class RestraintTask:
         rng, found = np.random.default_rng(0), []
         for part, count in (("train", MOST_ALIGNMENTS), ("val", VALIDATION_ALIGNMENTS)):
             pairs = [pair for pair in data.pairs[part] if longer_side(pair) <= max_length]
-            self.distograms.fill(data.embed(pairs))
+            share_out(self.distograms.fill, data.embed(pairs))
             found.append(self.align(choose(pairs, count, rng)))
         self.training, self.validation = found
-        self.groups = by_size(self.training, lambda alignment: len(alignment.query))
+        if not self.training:
+            raise InputError(
+                f"no training pair has at most {max_length} residues: raise --max-length"
+            )
+        self.source = Source(
+            by_size(self.training, lambda a: len(a.query)), self.load, CELLS_PER_BATCH
+        )
         self.measures = jax.jit(lambda variables, batch: self.terms(variables, batch, None))
 
     def align(self, names: Sequence[tuple[str, str]]) -> list[Alignment]:
@@ -126,12 +134,11 @@ class RestraintTask:
             torsions,
         )
 
-    def batch(self, rng: np.random.Generator) -> Example:
-        size, alignments = draw(self.groups, cells_count, rng)
+    def load(self, alignments: Sequence[Alignment], size: int, rng: np.random.Generator) -> Example:
         return stack([self.example(alignment, size) for alignment in alignments])
 
     def initialise(self, key: PRNGKeyArray) -> Variables:
-        batch = self.batch(np.random.default_rng(0))
+        batch = self.source.specimen()
         variables = jax.jit(self.model.init)(key, from_levels(batch.query), batch.guide)
         return {
             **variables,
@@ -161,12 +168,9 @@ class RestraintTask:
             "torsions": (known * twisted).sum() / (known.sum() + 50),
         }
 
-    def loss(
-        self, variables: Variables, batch: Example, key: PRNGKeyArray
-    ) -> tuple[Array, Mapping[str, Array]]:
+    def loss(self, variables: Variables, batch: Example, key: PRNGKeyArray) -> tuple[Array, Terms]:
         terms = self.terms(variables, batch, key)
-        loss = terms["distances"] + 0.4 * terms["directions"] + 0.3 * terms["torsions"]
-        return loss, {"loss": loss, **terms}
+        return terms["distances"] + 0.4 * terms["directions"] + 0.3 * terms["torsions"], terms
 
     def validate(self, variables: Variables) -> Mapping[str, float]:
         measured = [

@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
@@ -17,12 +16,11 @@ from jaxthread.nets.screen import Screen, ScreenConfig, Screened
 from train.aligning import every_pairing
 from train.batches import Example
 from train.dataset import Dataset
-from train.loop import TRAINING_ONLY, Variables
 from train.ndthreader import DistanceTask
+from train.task import TRAINING_ONLY, Terms, Variables
 
 SHARPNESS = 16
 """Turns a cosine into a logit."""
-VALIDATION_BATCHES = 30
 
 
 def unit(vectors: Array) -> Array:
@@ -36,7 +34,8 @@ def contrast(logits: Float[Array, "n n"], unrelated: Bool[Array, "n n"]) -> Arra
 
 
 class ScreenTask(DistanceTask):
-    RESIDUES_PER_BATCH = 1500
+    CELLS_PER_BATCH = 180_000
+    FEWEST_PAIRS = 4
 
     def __init__(
         self, data: Dataset, config: ScreenConfig, max_length: int, weights: Weights
@@ -57,7 +56,7 @@ class ScreenTask(DistanceTask):
     ) -> dict[str, Any]:
         model = self.model.bind(variables, rngs=None if key is None else {"dropout": key})
         sides: list[Screened] = [
-            model.encode_query(self.on_device(batch.query)),
+            model.encode_query(self.on_device(variables, batch).query),
             model.encode_template(batch.template),
         ]
         query, template = (side.sketch for side in sides)
@@ -82,21 +81,17 @@ class ScreenTask(DistanceTask):
             "folds": (classes[0] + classes[1]).mean(),
         }
 
-    def loss(
-        self, variables: Variables, batch: Example, key: PRNGKeyArray
-    ) -> tuple[Array, Mapping[str, Array]]:
+    def loss(self, variables: Variables, batch: Example, key: PRNGKeyArray) -> tuple[Array, Terms]:
         terms = self.terms(variables, batch, key)
         weights = {"likelihood": 1.0, "ranking": 0.2, "contrast": 0.2, "keys": 0.15, "folds": 0.03}
         loss = jnp.asarray(sum(weights[name] * term for name, term in terms.items()))
-        return loss, {"loss": loss, **terms}
+        return loss, terms
 
     def validate(self, variables: Variables) -> Mapping[str, float]:
-        if not self.validation.groups:
+        if not self.validation:
             return {}
-        batches = (
-            self.validation.draw(np.random.default_rng(i)) for i in range(VALIDATION_BATCHES)
-        )
-        measured = stack([self.measures(variables, batch) for batch in batches])
+        batches = self.batches.each(self.validation, self.source.count)
+        measured = stack([self.measures(variables, batch) for batch, _ in batches])
         return {
             f"validation_{n}": float(measured[n].mean()) for n in ("likelihood", "contrast", "keys")
         }

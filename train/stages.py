@@ -1,30 +1,41 @@
 """The networks in the order in which they are trained, with their sizes."""
 
+import logging
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
-from jaxthread.aligners import SHIPPED
 from jaxthread.errors import InputError
-from jaxthread.io.weights import CONFIGS, Network, Weights, read_weights
+from jaxthread.io.weights import CONFIGS, Network, Weights
 from train.dataset import Dataset
 from train.distogram import DistogramTask
 from train.drnf import DrnfTask
-from train.loop import Schedule, Task, fit
+from train.loop import Schedule, fit
 from train.ndthreader import NdthreaderTask
 from train.restraints import RestraintTask
 from train.screen import ScreenTask
+from train.task import Task, Variables
+from train.unfreezing import UnfrozenDrnfTask
+
+Preset = Literal["shipped", "paper", "tiny"]
+
+FINE_TUNING = 0.25
+"""The share of a stage's steps and learning rate that fine-tuning takes by default."""
+
+log = logging.getLogger(__name__)
 
 
 class Stage(NamedTuple):
     summary: str
     task: Callable[[Dataset, Any, int, Weights], Task]
+    steps: int
     learning_rate: float
     presets: dict[str, dict[str, int]]
-    """How each differs from the shipped sizes."""
+    """How each differs from the configuration's defaults."""
 
 
 TINY_ENCODERS = {"width": 16, "blocks": 2, "geometry_width": 16, "geometry_rounds": 1}
@@ -35,6 +46,7 @@ STAGES = {
     "drnf": Stage(
         "DRNF",
         DrnfTask,
+        2000,
         2.5e-3,
         {
             "paper": PAPER_ENCODERS | {"rounds": 0, "pair_width": 96, "pair_blocks": 20},
@@ -42,11 +54,16 @@ STAGES = {
         },
     ),
     "distogram": Stage(
-        "the distogram network", DistogramTask, 3e-3, {"paper": PAPER_PATCHES, "tiny": TINY_PATCHES}
+        "the distogram network",
+        DistogramTask,
+        1200,
+        3e-3,
+        {"paper": PAPER_PATCHES, "tiny": TINY_PATCHES},
     ),
     "ndthreader": Stage(
         "NDThreader, from DRNF's encoders",
         NdthreaderTask,
+        1600,
         1.5e-3,
         {
             "paper": PAPER_ENCODERS | {"pair_width": 96, "pair_blocks": 20},
@@ -56,26 +73,56 @@ STAGES = {
     "screen": Stage(
         "the search's screen, from NDThreader's encoders",
         ScreenTask,
+        600,
         1.5e-3,
         {"paper": PAPER_ENCODERS, "tiny": TINY_ENCODERS | {"vector_width": 7, "key_width": 7}},
     ),
     "restraints": Stage(
-        "the restraint network", RestraintTask, 3e-3, {"paper": PAPER_PATCHES, "tiny": TINY_PATCHES}
+        "the restraint network",
+        RestraintTask,
+        1000,
+        3e-3,
+        {"paper": PAPER_PATCHES, "tiny": TINY_PATCHES},
     ),
 }
 
 
-def starting_weights(data: Dataset, folder: Path | None, stage: str) -> Weights:
-    """The stages before this one. Later ones learnt from its outputs, so they are dropped."""
-    earlier, store = list(STAGES)[: list(STAGES).index(stage)], data.store
-    if not earlier:
-        return Weights(store.config, store.projection)
-    weights = read_weights(folder or SHIPPED)
+@dataclass(frozen=True)
+class Choices:
+    """What is trained, as against how."""
+
+    preset: Preset = "shipped"
+    max_length: int = 400
+    unfreeze: int = 0
+    """So many of the language model's top layers are trained with DRNF."""
+    start: Weights | None = None
+    """To fine-tune: each network begins as theirs, and has its sizes."""
+
+
+class FineTuning:
+    """A task that begins with a trained network's variables."""
+
+    def __init__(self, task: Task, start: Weights, name: str) -> None:
+        self.task, self.trained = task, start.network(name).variables
+        self.source, self.loss, self.validate = task.source, task.loss, task.validate
+        self.describe = lambda: task.describe() | {"start": start.fingerprint(name)}
+
+    def initialise(self, key: PRNGKeyArray) -> Variables:
+        fresh = self.task.initialise(key)
+        return fresh | self.trained | {"params": fresh["params"] | self.trained["params"]}
+
+
+def check_features(data: Dataset, weights: Weights) -> Weights:
+    store = data.store
     if weights.language != store.config or not np.array_equal(weights.projection, store.projection):
-        raise InputError(
-            f"{folder or SHIPPED}: these weights read other features than the data has"
-        )
-    earlier.append("knn")  # which depends on no network
+        raise InputError(f"{weights.folder}: these weights read other features than the data has")
+    return weights
+
+
+def before(stage: str, weights: Weights) -> Weights:
+    """Without that stage and the later ones, which learnt from its outputs."""
+    earlier = ["language", *list(STAGES)[: list(STAGES).index(stage)]]
+    earlier += ["knn"] * (stage != "drnf")  # which depends on the language model alone
     networks = {name: network for name, network in weights.networks.items() if name in earlier}
     fitted = {
         k: v for k, v in weights.calibration.items() if k.replace("admm", "ndthreader") in earlier
@@ -83,15 +130,31 @@ def starting_weights(data: Dataset, folder: Path | None, stage: str) -> Weights:
     return replace(weights, networks=networks, calibration=fitted, lddt=Weights.lddt)
 
 
+def task_of(name: str, data: Dataset, earlier: Weights, choices: Choices) -> Task:
+    config = CONFIGS[name](**STAGES[name].presets.get(choices.preset, {}))
+    if choices.start:
+        config = choices.start.network(name).config
+    data.read_with(earlier)
+    if name == "drnf" and choices.unfreeze:
+        return UnfrozenDrnfTask(data, config, choices.max_length, earlier, choices.unfreeze)
+    return STAGES[name].task(data, config, choices.max_length, earlier)
+
+
+def schedule_of(
+    name: str, choices: Choices, steps: int | None, learning_rate: float | None, **how: Any
+) -> Schedule:
+    stage, share = STAGES[name], FINE_TUNING if choices.start else 1
+    return Schedule(
+        steps or round(share * stage.steps), learning_rate or share * stage.learning_rate, **how
+    )
+
+
 def train_stage(
-    name: str,
-    data: Dataset,
-    earlier: Weights,
-    preset: str,
-    max_length: int,
-    schedule: Schedule,
-    out: Path,
+    name: str, data: Dataset, earlier: Weights, choices: Choices, schedule: Schedule, out: Path
 ) -> Weights:
-    config = CONFIGS[name](**STAGES[name].presets.get(preset, {}))
-    variables = fit(STAGES[name].task(data, config, max_length, earlier), schedule, out)
-    return earlier.with_network(name, Network(config, variables))
+    log.info("training %s", STAGES[name].summary)
+    task: Any = task_of(name, data, earlier, choices)
+    variables = fit(FineTuning(task, choices.start, name) if choices.start else task, schedule, out)
+    if isinstance(task, UnfrozenDrnfTask):
+        earlier = earlier.with_network("language", task.take_layers(variables))
+    return earlier.with_network(name, Network(task.model.config, variables))

@@ -141,7 +141,8 @@ def load_aligner(
     local = Path(language_model).expanduser() if language_model else None
     trained = _weights(folder, read_text(folder / "config.json"))
     best = "ndthreader" if "ndthreader" in trained.networks else "drnf"
-    return new_aligner(method or best, trained, _language(trained.language, local))
+    language = _language(trained.language, local, trained if trained.tuned else None)
+    return new_aligner(method or best, trained, language)
 
 
 def reader_of(aligner: "NetworkAligner") -> "NdthreaderAligner":
@@ -161,9 +162,11 @@ def reader_with(
 ) -> "NdthreaderAligner":
     """Of those weights if they have `network`, and otherwise of the shipped ones."""
     aligner = load_aligner(None, weights, language_model)
-    return reader_of(
-        aligner if network in aligner.weights.networks else load_aligner(None, None, language_model)
-    )
+    if network in aligner.weights.networks:
+        return reader_of(aligner)
+    shipped = load_aligner(None, None, language_model)
+    same = shipped.weights.language.repository == aligner.weights.language.repository
+    return reader_of(shipped if same else load_aligner())
 
 
 @lru_cache(maxsize=2)
@@ -176,7 +179,7 @@ def _weights(folder: Path, _config: str) -> "Weights":
 
 
 @lru_cache(maxsize=1)
-def _language(config: "LanguageConfig", folder: Path | None) -> "Embedder":
+def _language(config: "LanguageConfig", folder: Path | None, tuned: "Weights | None") -> "Embedder":
     from jaxthread.features.language import OnDemand
 
-    return OnDemand(config, folder)
+    return OnDemand(config, folder, tuned.tuned if tuned else None)

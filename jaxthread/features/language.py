@@ -30,6 +30,12 @@ class LanguageConfig:
     width: int = 640
 
 
+@dataclass(frozen=True)
+class TunedConfig:
+    layers: int
+    """So many top layers come with the weights, and take the place of the publisher's."""
+
+
 class Embedding(NamedTuple):
     hidden: Float[np.ndarray, "residue layer width"]
     attention: Float[np.ndarray, "residue residue projection"] | None
@@ -82,7 +88,12 @@ def blend(windows: Sequence[Embedding], length: int) -> Embedding:
 class LanguageModel:
     """A frozen ESM-2, from the Hugging Face hub or from a folder with the same files."""
 
-    def __init__(self, config: LanguageConfig, folder: Path | None = None) -> None:
+    def __init__(
+        self,
+        config: LanguageConfig,
+        folder: Path | None = None,
+        tuned: dict[str, Any] | None = None,
+    ) -> None:
         self.folder = folder
         if folder is None and (named := os.environ.get("JAXTHREAD_LANGUAGE_MODEL")):
             folder = Path(named)
@@ -90,11 +101,13 @@ class LanguageModel:
         if sizes.width != config.width or sizes.depth < max(config.layers):
             raise InputError(f"{folder}: the weights need {config.repository}, not this model")
         self.module = esm.Esm2(sizes, config.layers)
-        self.replicas = Replicated(jax.device_put(esm.parameters(tensors, sizes)))
+        self.replicas = Replicated({"params": esm.parameters(tensors, sizes) | (tuned or {})})
         head = "esm.contact_head.regression"
-        self.contact_weight = tensors[f"{head}.weight"].reshape(sizes.depth, sizes.heads)
+        self.contact_weight = np.asarray(tensors[f"{head}.weight"]).reshape(
+            sizes.depth, sizes.heads
+        )
         """The projection that, plus `contact_bias`, gives ESM-2's own contact logits."""
-        self.contact_bias = float(tensors[f"{head}.bias"][0])
+        self.contact_bias = np.asarray(tensors[f"{head}.bias"]).item()
 
     @property
     def variables(self) -> dict[str, Any]:
@@ -140,9 +153,14 @@ class LanguageModel:
 class OnDemand:
     """A `LanguageModel` that is neither fetched nor read until a sequence needs it."""
 
-    def __init__(self, config: LanguageConfig, folder: Path | None = None) -> None:
+    def __init__(
+        self,
+        config: LanguageConfig,
+        folder: Path | None = None,
+        tuned: dict[str, Any] | None = None,
+    ) -> None:
         self.folder = folder
-        self.model = cache(lambda: LanguageModel(config, folder))
+        self.model = cache(lambda: LanguageModel(config, folder, tuned))
 
     def embed(
         self, sequences: Sequence[str], projection: np.ndarray | None = None

@@ -3,10 +3,9 @@
 import json
 from pathlib import Path
 
-import numpy as np
+import jax
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
+from safetensors import SafetensorError, safe_open
 
 from jaxthread.errors import InputError
 from jaxthread.nets.esm import EsmConfig
@@ -29,9 +28,7 @@ def fetch(repository: str, file: str) -> Path:
         ) from error
 
 
-def read_esm(
-    repository: str, folder: Path | None = None
-) -> tuple[EsmConfig, dict[str, np.ndarray]]:
+def read_esm(repository: str, folder: Path | None = None) -> tuple[EsmConfig, dict[str, jax.Array]]:
     """The sizes and tensors of a hub repository's model, or of the copy of it in `folder`."""
     settings, weights = (folder / file if folder else fetch(repository, file) for file in FILES)
     try:
@@ -39,7 +36,11 @@ def read_esm(
         config = EsmConfig(
             sizes["hidden_size"], sizes["num_hidden_layers"], sizes["num_attention_heads"]
         )
-        return config, load_file(weights)
+        with safe_open(weights, "numpy") as file:
+            # One at a time, so that the host never holds a second copy of the model.
+            return config, {
+                name: jax.device_put(file.get_tensor(name)) for name in file.offset_keys()
+            }
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise InputError(
             f"{settings.parent}: needs {' and '.join(FILES)} from "

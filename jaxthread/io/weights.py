@@ -14,7 +14,7 @@ import orbax.checkpoint as ocp
 
 from jaxthread.calibration import Calibration
 from jaxthread.errors import InputError
-from jaxthread.features.language import LanguageConfig
+from jaxthread.features.language import LanguageConfig, TunedConfig
 from jaxthread.io.text import read_text, write_text
 from jaxthread.nets.distogram import DistogramConfig
 from jaxthread.nets.drnf import DrnfConfig
@@ -23,8 +23,9 @@ from jaxthread.nets.ndthreader import NdthreaderConfig
 from jaxthread.nets.restraints import RestraintConfig
 from jaxthread.nets.screen import ScreenConfig
 
-FORMAT = 2
+FORMAT = 3
 CONFIGS: dict[str, type] = {
+    "language": TunedConfig,
     "drnf": DrnfConfig,
     "distogram": DistogramConfig,
     "ndthreader": NdthreaderConfig,
@@ -54,6 +55,11 @@ class Weights:
     """Where they were read from."""
     _fingerprints: dict[str, str] = field(default_factory=dict, init=False)
 
+    @property
+    def tuned(self) -> dict[str, Any]:
+        """The language model's layers that were trained further."""
+        return self.networks["language"].variables["params"] if "language" in self.networks else {}
+
     def network(self, name: str) -> Network:
         if name not in self.networks:
             raise InputError(
@@ -72,7 +78,7 @@ class Weights:
 
     def _digest(self, config: Any, variables: dict[str, Any]) -> str:
         digest = hashlib.sha256(repr((self.language, config)).encode())
-        for array in jax.tree.leaves((self.projection, variables)):
+        for array in jax.tree.leaves((self.projection, self.tuned, variables)):
             digest.update(np.asarray(array).tobytes())
         return digest.hexdigest()[:16]
 
@@ -93,12 +99,20 @@ def migrated(config: dict[str, Any]) -> dict[str, Any]:
     return config
 
 
+def on_this_host() -> "ocp.Checkpointer":
+    """One that waits for no other process of a distributed run."""
+    here = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(here, {here}, f"weights-{here}")
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
 def read_weights(folder: Path) -> Weights:
     text = read_text(folder / "config.json")
     try:
         config = migrated(json.loads(text))
         path = (folder / config["arrays"]).resolve()
-        checkpointer = ocp.PyTreeCheckpointer()
+        checkpointer = on_this_host()
         as_numpy = jax.tree.map(
             lambda _: ocp.RestoreArgs(np.ndarray), checkpointer.metadata(path).item_metadata.tree
         )
@@ -124,7 +138,7 @@ def write_weights(folder: Path, weights: Weights) -> None:
     name = f"arrays-{uuid4().hex[:8]}"
     arrays = {key: network.variables for key, network in weights.networks.items()}
     arrays = jax.device_get({"projection": weights.projection, **arrays})
-    ocp.PyTreeCheckpointer().save((folder / name).resolve(), arrays)
+    on_this_host().save((folder / name).resolve(), arrays)
     # Orbax's marker of success records the absolute path, which shared weights should not reveal.
     for marker in (folder / name).glob("commit_success.txt"):
         marker.write_text("")

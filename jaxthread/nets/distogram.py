@@ -17,7 +17,7 @@ from jaxthread.distances import BINS
 from jaxthread.features.inputs import QueryInputs
 from jaxthread.nets.contacts import may_touch, separation_classes, separations
 from jaxthread.nets.encoders import EvidenceNet, mask_of
-from jaxthread.nets.resnets import DILATIONS, ResNet1D, dot, silent_dense
+from jaxthread.nets.resnets import DILATIONS, ResNet1D, dot, rematerialised, silent_dense
 
 TRACE_EDGES = np.array([5.5, 7.0, 9.0, 12.0, 16.0, 20.0, 26.0])
 """Coarse bins for the C-alphas. They reach past the distogram's, to tell of the overall shape."""
@@ -91,7 +91,8 @@ class PatchNet(nn.Module):
         rows, columns = (nn.Dense(self.width)(couples / 2) for _ in range(2))
         z = nn.Dense(self.width)(patches) + rows[:, :, None] + columns[:, None]
         for block in range(self.blocks):
-            z = PairBlock(DILATIONS[block % 2])(z, mask[:, ::2])
+            step = rematerialised(PairBlock.__call__, self.blocks)
+            z = step(PairBlock(DILATIONS[block % 2]), z, mask[:, ::2])
         return to_cells(nn.Dense(2 * self.width)(jnp.concatenate([nn.RMSNorm()(z), patches], -1)))
 
 

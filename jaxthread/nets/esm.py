@@ -5,6 +5,7 @@ Parameters keep the publisher's names and [out, in] layout, so its safetensors l
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax.traverse_util import unflatten_dict
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 VOCABULARY = (
     *("<cls>", "<pad>", "<eos>", "<unk>"),
@@ -72,24 +73,51 @@ def rotate(x: Float[Array, "batch head token dim"], frequencies: Array) -> Array
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
 
 
-def project_attention(
-    attention: Float[Array, "batch head token token"],
-    is_residue: Bool[Array, "batch token"],
-    projection: Float[Array, "head projection"],
-) -> Float[Array, "batch projection token token"]:
-    """Mix the heads' maps, less their average-product correction, as ESM-2's contact head does.
+def rows_at_once(tokens: int) -> int:
+    """A CPU takes a long protein's attention in bands of rows, which stay in its cache."""
+    fitting = [rows for rows in (64, 32) if tokens % rows == 0 and tokens >= 4 * rows]
+    return fitting[0] if fitting and jax.default_backend() == "cpu" else tokens
 
-    The result plus its transpose is the mix of the symmetrised, corrected maps. Leaving that sum
-    to the caller transposes a few maps once, not every head's in every layer.
-    """
-    weight = is_residue.astype(attention.dtype)
-    rows = jnp.einsum("bhij,bj->bhi", attention, weight)
-    sums = (rows + (attention * weight[:, None, :, None]).sum(2)) * weight[:, None]
-    share = sums / (2 * sums.sum(-1, keepdims=True) + 1e-30)
-    batch, heads, tokens, _ = attention.shape
-    mixing = jnp.broadcast_to(projection.T, (batch, *projection.T.shape))
-    mixed = (mixing @ attention.reshape(batch, heads, -1)).reshape(batch, -1, tokens, tokens)
-    return mixed - jnp.einsum("bkih,bhj->bkij", jnp.einsum("hk,bhi->bkih", projection, share), sums)
+
+def attention_of(
+    query: Float[Array, "batch head row dim"],
+    key: Float[Array, "batch head token dim"],
+    lengths: Int[Array, " batch"],
+) -> Float[Array, "batch head row token"]:
+    padding = jnp.where(jnp.arange(key.shape[2]) < lengths[:, None] + 2, 0.0, -1e30)
+    return jax.nn.softmax(jnp.einsum("bhid,bhjd->bhij", query, key) + padding[:, None, None])
+
+
+def attend(
+    query: Array,
+    key: Array,
+    value: Array,
+    lengths: Int[Array, " batch"],
+    maps: Float[Array, "band batch projection row token"] | None,
+    projection: Float[Array, "head projection"] | None,
+) -> tuple[Array, Array | None, Float[Array, "batch head token"] | None]:
+    """The attended values; `maps` plus the mixed heads; and each head's row plus column sums."""
+    batch, heads, tokens, _ = query.shape
+    rows, position = rows_at_once(tokens), jnp.arange(tokens)
+    is_residue = ((position > 0) & (position <= lengths[:, None])).astype(query.dtype)
+
+    def band(maps: Any, number: Array) -> tuple[Any, Any]:
+        own = partial(jax.lax.dynamic_slice_in_dim, start_index=number * rows, slice_size=rows)
+        attention = attention_of(own(query, axis=2), key, lengths)
+        if projection is None:
+            return None, (attention @ value,)
+        mixing = jnp.broadcast_to(projection.T, (batch, *projection.T.shape))
+        mixed = (mixing @ attention.reshape(batch, heads, -1)).reshape(maps.shape[1:])
+        weights = jnp.broadcast_to(own(is_residue, axis=1)[:, None, None], (batch, heads, 1, rows))
+        sums = jnp.einsum("bhij,bj->bhi", attention, is_residue), (weights @ attention)[:, :, 0]
+        return maps.at[number].add(mixed), (attention @ value, *sums)
+
+    maps, (attended, *sums) = jax.lax.scan(band, maps, jnp.arange(tokens // rows))
+    attended = attended.transpose(1, 0, 3, 2, 4).reshape(batch, tokens, -1)
+    if projection is None:
+        return attended, None, None
+    totals = jnp.moveaxis(sums[0], 0, 2).reshape(batch, heads, tokens) + sums[1].sum(0)
+    return attended, maps, totals * is_residue[:, None]
 
 
 class Block(nn.Module):
@@ -100,11 +128,10 @@ class Block(nn.Module):
         self,
         x: Float[Array, "batch token width"],
         lengths: Int[Array, " batch"],
-        maps: Float[Array, "batch projection token token"] | None,
+        maps: Array | None,
         projection: Float[Array, "head projection"] | None,
-    ) -> tuple[Array, Array | None]:
+    ) -> tuple[Array, Array | None, Array | None]:
         batch, tokens, width = x.shape
-        position = jnp.arange(tokens)
         normed = Norm(name="attention.LayerNorm")(x)
         query, key, value = (
             Linear(width, name=f"attention.self.{name}")(normed)
@@ -116,23 +143,17 @@ class Block(nn.Module):
         dim = query.shape[-1]
         frequencies = self.param("inv_freq", lambda _: 1e4 ** (-jnp.arange(0, dim, 2) / dim))
         query, key = rotate(query * dim**-0.5, frequencies), rotate(key, frequencies)
-        logits = jnp.einsum("bhid,bhjd->bhij", query, key)
-        padding = jnp.where(position < lengths[:, None] + 2, 0.0, -1e30)
-        attention = jax.nn.softmax(logits + padding[:, None, None])
-        self.sow("intermediates", "attention", attention)
-        attended = (attention @ value).swapaxes(1, 2).reshape(x.shape)
+        self.sow("intermediates", "heads", (query, key))
+        attended, maps, sums = attend(query, key, value, lengths, maps, projection)
         x = x + Linear(width, name="attention.output.dense")(attended)
         wide = Linear(4 * width, name="intermediate.dense")(Norm(name="LayerNorm")(x))
         x = x + Linear(width, name="output.dense")(wide * (1 + jax.lax.erf(wide * 0.5**0.5)) / 2)
-        if maps is not None and projection is not None:
-            is_residue = (position > 0) & (position <= lengths[:, None])
-            maps = maps + project_attention(attention, is_residue, projection)
-        return x, maps
+        return x, maps, sums
 
 
 # Applied outside `jit`, the model compiles one block and reuses it for every layer. That starts
 # faster than an unrolled stack, and runs faster than a scan, which copies each layer's weights.
-CompiledBlock = nn.jit(Block)
+CompiledBlock = nn.jit(Block, donate_argnums=3)
 CompiledNorm = nn.jit(Norm)
 
 
@@ -158,26 +179,36 @@ class Esm2(nn.Module):
         table = self.param("table", nn.initializers.normal(1.0), (len(VOCABULARY), config.width))
         x = tokens @ table * KEPT_TOKENS
         batch, size, _ = x.shape
-        maps = None if projection is None else jnp.zeros((batch, projection.shape[-1], size, size))
-        hidden = []
+        rows, maps, outputs, sums = rows_at_once(size), None, {}, []
+        if projection is not None:
+            maps = jnp.zeros((size // rows, batch, projection.shape[-1], rows, size))
         for layer in range(config.depth):
             mixing = None if projection is None else projection[layer]
-            x, maps = CompiledBlock(config.heads, name=f"layer{layer}")(x, lengths, maps, mixing)
-            hidden.append(x)
-        hidden[-1] = CompiledNorm(name="final_norm")(x)
-        return read_out([hidden[layer - 1] for layer in self.layers], maps)
+            block = CompiledBlock(config.heads, name=f"layer{layer}")
+            x, maps, totals = block(x, lengths, maps, mixing)
+            sums.append(totals)
+            if layer + 1 in self.layers:
+                outputs[layer + 1] = x
+        outputs[config.depth] = CompiledNorm(name="final_norm")(x)
+        return read_out([outputs[layer] for layer in self.layers], maps, sums, projection)
 
 
 @jax.jit
-def read_out(hidden: list[Array], maps: Array | None) -> EsmOutput:
-    """Drop the two end tokens' places and symmetrise the maps."""
+def read_out(hidden: list[Array], maps: Any, sums: list[Any], projection: Any) -> EsmOutput:
+    """Without the end tokens. The maps are symmetrised, less their average-product correction, as
+    in ESM-2's contact head."""
     if maps is not None:
-        maps = jnp.moveaxis(maps + maps.swapaxes(-1, -2), 1, -1)[:, 1:-1, 1:-1]
+        totals = jnp.concatenate(sums, 1)
+        shares = totals / (totals.sum(-1, keepdims=True) + 1e-30)
+        weighed = jnp.einsum("hk,bhi->bkih", jax.lax.collapse(projection, 0, 2), shares)
+        maps = jax.lax.collapse(jnp.moveaxis(maps, 0, 2), 2, 4)
+        maps = maps + maps.mT - jnp.einsum("bkih,bhj->bkij", weighed, totals)
+        maps = jnp.moveaxis(maps, 1, -1)[:, 1:-1, 1:-1]
     return EsmOutput(jnp.stack(hidden, axis=2)[:, 1:-1], maps)
 
 
 def parameters(tensors: Mapping[str, Any], config: EsmConfig) -> dict[str, Any]:
-    """`Esm2`'s variables from the tensors of a Hugging Face `EsmForMaskedLM` checkpoint."""
+    """`Esm2`'s parameters from the tensors of a Hugging Face `EsmForMaskedLM` checkpoint."""
     flat: dict[tuple[str, ...], Any] = {
         ("table",): tensors["esm.embeddings.word_embeddings.weight"]
     }
@@ -188,4 +219,5 @@ def parameters(tensors: Mapping[str, Any], config: EsmConfig) -> dict[str, Any]:
         flat[block, "inv_freq"] = tensors[f"{prefix}.attention.self.rotary_embeddings.inv_freq"]
         for part, leaf in product(BLOCK_PARTS, ("weight", "bias")):
             flat[block, part, leaf] = tensors[f"{prefix}.{part}.{leaf}"]
-    return {"params": unflatten_dict(flat)}
+    params: dict[str, Any] = unflatten_dict(flat)
+    return params

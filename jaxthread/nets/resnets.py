@@ -1,5 +1,7 @@
 """Residual networks over residues and over pairs of them. None lets padding reach a real cell."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -8,6 +10,13 @@ from jaxtyping import Array, Float, Int
 from jaxthread.features.geometry import Geometry
 
 DILATIONS = (1, 2, 4)
+MOST_KEPT_BLOCKS = 6
+"""A deeper stack of 2D blocks keeps only each block's input for the gradient, and runs it again."""
+
+
+def rematerialised(block: Callable[..., Array], depth: int) -> Callable[..., Array]:
+    """`block` takes its parent module, then arrays."""
+    return nn.remat(block) if depth > MOST_KEPT_BLOCKS else block
 
 
 def residue_mask(length: Int[Array, " batch"], size: int) -> Float[Array, "batch residue"]:
@@ -70,9 +79,13 @@ class ResNet2D(nn.Module):
         self, x: Float[Array, "batch row column width"], mask: Float[Array, "batch row column"]
     ) -> Float[Array, "batch row column width"]:
         width = x.shape[-1]
-        for _ in range(self.blocks):
+
+        def block(_: nn.Module, x: Array) -> Array:
             h = nn.Conv(width, (3, 3))(nn.relu(x) * mask[..., None])
-            x = x + silent_dense(width)(nn.relu(h))
+            return x + silent_dense(width)(nn.relu(h))
+
+        for _ in range(self.blocks):
+            x = rematerialised(block, self.blocks)(self, x)
         return nn.relu(x)
 
 
