@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from eval.accuracy import recall_precision_f1
+from eval.accuracy import MEASURES, measures
 from eval.benchmarks import Case
 from eval.tables import print_table
 from jaxthread import crf
-from jaxthread.aligners import reader_of
+from jaxthread.aligners import align_proteins, reader_of
 from jaxthread.aligners.admm import AdmmAligner, Alternation
 from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.distances import CONTACT_BINS, Distogram
@@ -45,22 +45,12 @@ def with_true_distances(case: Case) -> Protein:
 
 
 def measure(aligner: NetworkAligner, cases: Sequence[Case], native: bool = False) -> list[float]:
-    """Recall, precision and alignment TM."""
-    values = []
+    found = []
     for start in range(0, len(cases), AT_ONCE):
         chosen = cases[start : start + AT_ONCE]
-        queries = aligner.encode_queries(
-            [with_true_distances(c) if native else c.sequence() for c in chosen]
-        )
-        pairs = list(
-            zip(queries, aligner.encode_templates([c.template for c in chosen]), strict=True)
-        )
-        found = aligner.align(pairs)
-        values += [
-            [*recall_precision_f1(a.pairs, c.reference)[:2], c.alignment_tm(a.pairs)]
-            for a, c in zip(found, chosen, strict=True)
-        ]
-    return list(np.mean(values, axis=0))
+        queries = [with_true_distances(c) if native else c.sequence() for c in chosen]
+        found += [a.pairs for a in align_proteins(aligner, queries, [c.template for c in chosen])]
+    return list(measures(found, cases).mean(0))
 
 
 def report(aligners: dict[str, NetworkAligner], name: str, cases: Sequence[Case]) -> None:
@@ -73,7 +63,7 @@ def report(aligners: dict[str, NetworkAligner], name: str, cases: Sequence[Case]
     }
     print_table(
         f"{name}: {len(cases)} pairs",
-        ["aligner", "recall", "precision", "alignment TM"],
+        ["aligner", *MEASURES],
         (
             [label, *measure(aligner, cases, native)]
             for label, (aligner, native) in variants.items()

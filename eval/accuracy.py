@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -16,6 +16,8 @@ from jaxthread.aligners import Aligner, align_proteins
 from jaxthread.alignment import Alignment
 from train.tables import is_right
 
+MEASURES = ("recall", "precision", "alignment TM")
+LONG = 208
 TM_BINS = (0.45, 0.55, 0.65, 0.8, 1.0)
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,16 @@ def recall_precision_f1(found: np.ndarray, reference: np.ndarray) -> list[float]
     ]
 
 
+def measures(alignments: Iterable[np.ndarray], cases: Sequence[Case]) -> np.ndarray:
+    """`MEASURES` for each pair."""
+    return np.array(
+        [
+            [*recall_precision_f1(found, case.reference)[:2], case.alignment_tm(found)]
+            for found, case in zip(alignments, cases, strict=True)
+        ]
+    )
+
+
 def calibration_error(predicted: np.ndarray, happened: np.ndarray) -> float:
     """The mean gap between probability and frequency, over ten equal bins."""
     bins = (predicted * 10).astype(int).clip(max=9)
@@ -39,22 +51,15 @@ def calibration_error(predicted: np.ndarray, happened: np.ndarray) -> float:
 def report_scope(name: str, cases: Sequence[Case], methods: dict[str, list[np.ndarray]]) -> None:
     tm = np.array([case.tm for case in cases])
     groups = {f"{low}-{high}": (tm > low) & (tm <= high) for low, high in pairwise(TM_BINS)}
+    longer = np.array([max(len(case.query), len(case.template)) > LONG for case in cases])
+    groups[f"over {LONG} residues"] = longer
     groups |= {"new folds": np.array([case.new_fold for case in cases]), "all": tm > 0}
     groups = {
         f"{label} ({chosen.sum()})": chosen for label, chosen in groups.items() if chosen.any()
     }
     rows = []
     for method, alignments in methods.items():
-        values = np.array(
-            [
-                [
-                    *recall_precision_f1(found, case.reference)[:2],
-                    case.alignment_tm(found),
-                ]
-                for found, case in zip(alignments, cases, strict=True)
-            ]
-        )
-        for measure, column in zip(("recall", "precision", "alignment TM"), values.T, strict=True):
+        for measure, column in zip(MEASURES, measures(alignments, cases).T, strict=True):
             rows.append([measure, method, *(column[chosen].mean() for chosen in groups.values())])
     rows.sort(key=lambda row: row[0], reverse=True)
     print_table(f"{name}, by the pair's TM-score", ["measure", "method", *groups], rows)

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import jax
 import numpy as np
 
-from eval.accuracy import area_under_curve, recall_precision_f1
+from eval.accuracy import MEASURES, area_under_curve, measures
 from eval.benchmarks import Benchmarks, Case, Target
 from eval.peers import hhalign
 from eval.tables import print_table
@@ -88,14 +88,6 @@ def report_hhmake(benchmarks: Benchmarks) -> None:
     )
 
 
-def scored(found: Sequence[np.ndarray], cases: Sequence[Case]) -> list[float]:
-    values = [
-        [*recall_precision_f1(pairs, case.reference)[:2], case.alignment_tm(pairs)]
-        for pairs, case in zip(found, cases, strict=True)
-    ]
-    return list(np.mean(values, axis=0))
-
-
 def report_methods(
     benchmarks: Benchmarks,
     aligners: Mapping[str, NetworkAligner],
@@ -110,21 +102,15 @@ def report_methods(
     def rows() -> Iterator[list[object]]:
         for (method, aligner), (kind, sides) in product(aligners.items(), evidence.items()):
             queries, templates = zip(*sides, strict=True)
-            yield [
-                method,
-                kind,
-                *scored([a.pairs for a in align_proteins(aligner, queries, templates)], cases),
-            ]
+            found = (a.pairs for a in align_proteins(aligner, queries, templates))
+            yield [method, kind, *measures(found, cases).mean(0)]
         if peer:
-            yield [
-                "hhalign",
-                "profiles",
-                *scored([hhalign(*benchmarks.hhm_files(c)) for c in cases], cases),
-            ]
+            found = (hhalign(*benchmarks.hhm_files(case)) for case in cases)
+            yield ["hhalign", "profiles", *measures(found, cases).mean(0)]
 
     print_table(
         f"{len(cases)} pairs with profiles",
-        ["method", "from", "recall", "precision", "alignment TM"],
+        ["method", "from", *MEASURES],
         rows(),
     )
 
