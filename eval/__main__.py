@@ -11,6 +11,7 @@ import eval.ablation
 import eval.accuracy
 import eval.language_speed
 import eval.models
+import eval.overfitting
 import eval.peer_speed
 import eval.profiles
 import eval.search
@@ -25,7 +26,9 @@ from jaxthread.proteins import MAX_LENGTH
 from jaxthread.search.ranking import SHORTLIST
 from train.dataset import Dataset
 from train.embeddings import EmbeddingStore
+from train.hosts import one_device_a_core
 from train.loop import Schedule
+from train.stages import Choices, Preset
 from train.step import Precision
 
 CACHE = platformdirs.user_cache_path("jaxthread") / "eval"
@@ -35,8 +38,7 @@ app = console.new_app("Measure jaxthread's accuracy and speed.")
 Data = Annotated[Path, typer.Option(help="The folder that holds scope40 and the other sets.")]
 Cache = Annotated[Path, typer.Option(help="For unpacked archives and language-model features.")]
 Weights = Annotated[Path, typer.Option(help="A folder of weights.")]
-
-
+Prepared = Annotated[Path, typer.Option(help="A folder written by `python -m train prepare`.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Only so many pairs or queries.")]
 Split = Annotated[str, typer.Option(help="`val` or `test`.")]
 
@@ -203,7 +205,7 @@ def speed(
 
 @app.command()
 def training(
-    data: Annotated[Path, typer.Option(help="A folder written by `python -m train prepare`.")],
+    data: Prepared,
     runs: Annotated[
         str, typer.Option(help="Stages with their presets.")
     ] = "drnf:paper,drnf:shipped,ndthreader:shipped",
@@ -213,9 +215,20 @@ def training(
     precision: Precision = "float32",
 ) -> None:
     """Pairs a second, the share of the matrix-product peak, and time in the CRF and for data."""
+    one_device_a_core()
     chosen: list[Any] = [run.split(":") for run in runs.split(",")]
     schedule = Schedule(steps, cells=cells, precision=precision)
     eval.training_speed.report(Dataset(data), read_weights(SHIPPED), chosen, length, schedule)
+
+
+@app.command()
+def overfit(
+    data: Prepared, preset: Preset = "paper", steps: int = 120, max_length: int = 48
+) -> None:
+    """Train DRNF on ten short pairs, and measure its recall on them."""
+    one_device_a_core()
+    schedule = Schedule(steps, 1e-3, save_every=-(-steps // 4), batches=2, cells=1)
+    eval.overfitting.report(Dataset(data), Choices(preset, max_length), schedule)
 
 
 if __name__ == "__main__":

@@ -69,7 +69,8 @@ def by_size(items: Sequence[T], length: Callable[[T], int]) -> dict[int, list[T]
     for size, larger in pairwise(sorted(groups)):
         if len(groups[size]) < FEWEST_ITEMS:
             groups[larger] += groups.pop(size)
-    return dict(sorted(groups.items()))
+    # A group is padded no further than its longest member needs.
+    return {-(-max(map(length, groups[size])) // 16) * 16: groups[size] for size in sorted(groups)}
 
 
 def maybe_without_profile(protein: Template, rng: np.random.Generator | None = None) -> Template:

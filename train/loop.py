@@ -52,7 +52,8 @@ def settle(path: Path, asked: dict[str, Any], defaults: dict[str, Any]) -> dict[
     """The settings of the run at `path`: those that it began with, or for a new one, these."""
     asked = json.loads(json.dumps({name: v for name, v in asked.items() if v is not None}))
     saved: dict[str, Any] = json.loads(read_text(path)) if path.exists() else defaults | asked
-    if differing := [name for name in asked if saved.get(name, asked[name]) != asked[name]]:
+    names = sorted(asked.keys() | (saved.keys() - defaults.keys()))
+    if differing := [name for name in names if saved.get(name) != asked.get(name)]:
         raise InputError(
             f"{path}: that run has other settings or data ({', '.join(differing)}); "
             "choose another --out"

@@ -67,7 +67,7 @@ def train_all(
         "data": data.digest(),
         "schedules": {name: asdict(replace(s, save_every=0)) for name, s in schedules.items()},
     }
-    settle(out / "recipe.json", {name: value or "" for name, value in settings.items()}, {})
+    settle(out / "recipe.json", settings, {})
     weights = before("drnf", choices.start or Weights(data.store.config, data.store.projection))
     for name, schedule in schedules.items():
 
