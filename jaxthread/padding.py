@@ -1,7 +1,7 @@
 """Length buckets, so that a new protein rarely compiles anything."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 Key = TypeVar("Key", bound=Hashable)
 
 SIZES = (96, 160, 256, 400, 640, 1024, 1536, 2048, 3072, 4000)
+FINEST = 16
 
 
 def padded_size(length: int) -> int:
@@ -20,7 +21,7 @@ def bucket(length: int, per_octave: int = 2, smallest: int = 64) -> int:
     """The padded size for `length`, from `per_octave` evenly spaced sizes per doubling."""
     if length <= smallest:
         return smallest
-    step = (1 << ((length - 1).bit_length() - 1)) // per_octave
+    step = max(FINEST, (1 << ((length - 1).bit_length() - 1)) // per_octave)
     return -(-length // step) * step
 
 
@@ -47,3 +48,18 @@ def batches(
         full = len(positions) - len(positions) % size
         yield from ((key, positions[start : start + size]) for start in range(0, full, size))
         yield from ((key, [position]) for position in positions[full:])
+
+
+def batches_by_length(sizes: Sequence[int], residues: int) -> Iterator[tuple[int, list[int]]]:
+    """As `batches`, of about `residues` each, from the longest down.
+
+    Slightly shorter items fill a batch up, so among many items a size costs one compilation.
+    """
+    waiting = sorted(range(len(sizes)), key=lambda i: -sizes[i])
+    while waiting:
+        size = sizes[waiting[0]]
+        count = max(1, residues // size)
+        if count > len(waiting) or sizes[waiting[count - 1]] < 2 * size / 3:
+            count = 1
+        yield size, waiting[:count]
+        del waiting[:count]

@@ -15,7 +15,7 @@ from jaxthread.features.language import Embedder, Embedding
 from jaxthread.io.weights import Weights
 from jaxthread.nets.contacts import BETA
 from jaxthread.nets.drnf import Drnf
-from jaxthread.nets.ndthreader import Ndthreader
+from jaxthread.nets.ndthreader import Aligned, Ndthreader, shells_of
 from jaxthread.nets.pairs import Scored, lattice_of
 from jaxthread.proteins import Protein, Template
 
@@ -46,7 +46,8 @@ class Alternation:
         def refined(matches: Array) -> Scored:
             lattice = lattice_of(query[1].chain, template[1].chain, constraints)
             refiner = self.refiner.bind(variables["ndthreader"])
-            scored: Scored = refiner.refine(query[1], template[1], matches, lattice)
+            aligned = Aligned.of(matches, query[1], shells_of(template[1]))
+            scored: Scored = refiner.refine(query[1], template[1], aligned, lattice)
             return scored
 
         objective, matches = self.first_alignment(variables, query, template, constraints)

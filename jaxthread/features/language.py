@@ -15,7 +15,7 @@ from jaxthread.devices import Replicated, spread
 from jaxthread.errors import InputError
 from jaxthread.io.esm_files import read_esm
 from jaxthread.nets import esm
-from jaxthread.padding import batches, bucket, pad
+from jaxthread.padding import batches_by_length, bucket, pad
 
 TOKENS_PER_BATCH = 512
 TOKEN = {symbol: index for index, symbol in enumerate(esm.VOCABULARY)}
@@ -132,7 +132,7 @@ class LanguageModel:
             ]
             return [(members[0], blend(windows, len(sequence)))]
 
-        work = batches(sizes, lambda size: TOKENS_PER_BATCH // size)
+        work = batches_by_length(sizes, TOKENS_PER_BATCH)
         for found in spread(run, work, small=max(sizes, default=0) <= TOKENS_PER_BATCH):
             yield from found
 

@@ -20,7 +20,6 @@ from jaxthread.features.inputs import DistanceInputs, Evidence, TemplateInputs
 from jaxthread.nets.contacts import (
     ALPHA,
     BETA,
-    contact_field,
     distances,
     may_touch,
     one_sided_field,
@@ -83,6 +82,19 @@ class Query(NamedTuple):
 class Structure(NamedTuple):
     chain: Chain
     atoms: Float[Any, "batch residue 2 3"]
+
+
+class Aligned(NamedTuple):
+    """An alignment, hard or soft, and each cell's gain from the matches after it and before it."""
+
+    matches: Float[Array, "batch query template"]
+    after: Float[Array, "batch query template"]
+    before: Float[Array, "batch query template"]
+
+    @classmethod
+    def of(cls, matches: Array, query: Query, shells: Array) -> "Aligned":
+        fields = (one_sided_field(query.worth, shells, matches, sign) / 8 for sign in (1, -1))
+        return cls(matches, *fields)
 
 
 def chain_of(evidence: Evidence, vectors: Any) -> Chain:
@@ -174,35 +186,36 @@ class Ndthreader(DistanceEncoders):
         products = sum(product_heads(query.chain.vectors, template.chain.vectors, 1))
         shells = shells_of(template)
 
-        def one_round(matches: Array, log_weights: Array) -> tuple[Array, None]:
-            kept, gain = jnp.exp(log_weights)
-            field = contact_field(query.worth, shells, matches) / 8
-            return crf.marginals(0.7 * kept * products + gain * field, **lattice), None
+        def one_round(last: Aligned, factors: Array) -> tuple[Aligned, None]:
+            scores = factors[0] * products + factors[1] * (last.after + last.before)
+            return Aligned.of(crf.marginals(scores, **lattice), query, shells), None
 
-        matches, _ = jax.lax.scan(one_round, crf.marginals(products, **lattice), self.schedule)
-        return self.refine(query, template, matches, lattice)
+        # The first round is in the loop too, with no field, so that its code is compiled once.
+        factors = jnp.vstack([np.array([1, 0]), jnp.exp(self.schedule) * np.array([0.7, 1])])
+        aligned, _ = jax.lax.scan(one_round, Aligned(*[jnp.zeros_like(products)] * 3), factors)
+        return self.refine(query, template, aligned, lattice)
 
     @nn.compact
     def refine(
-        self, query: Query, template: Structure, matches: Array, lattice: crf.Options
+        self, query: Query, template: Structure, aligned: Aligned, lattice: crf.Options
     ) -> Scored:
-        """New emissions from an alignment, hard or soft, the first scores and the field."""
+        """New emissions from an alignment, the first scores and the field."""
         config, sides = self.config, (query.chain, template.chain)
         rows, columns = (side.mask() for side in sides)
         heads = product_heads(sides[0].vectors, sides[1].vectors, config.heads)
         products, shells = jnp.asarray(sum(heads)), shells_of(template)
-        fields = [one_sided_field(query.worth, shells, matches, sign) / 8 for sign in (1, -1)]
+        matches, *fields = aligned
         field = fields[0] + fields[1]
         scores = self.param("kept", nn.initializers.constant(0.7), ()) * products + field
 
         def share(side: Chain, contacts: Array, axis: int) -> tuple[Array, Array]:
             """A side's part of the 2D input, and the share of its contacts that are aligned."""
-            aligned = matches.sum(axis)
-            found, total = (jnp.einsum("bik,bk->bi", contacts, w) for w in (aligned, side.mask()))
+            used = matches.sum(axis)
+            found, total = (jnp.einsum("bik,bk->bi", contacts, w) for w in (used, side.mask()))
             fit = (matches * field).sum(axis)
-            known = jnp.stack([aligned, found / 6, (total - found) / 6, fit], -1)
+            known = jnp.stack([used, found / 6, (total - found) / 6, fit], -1)
             outer = nn.Dense(config.pair_width + 2)(jnp.concatenate([side.vectors, known], -1))
-            return outer / 2, (aligned * total).sum(1) / ((side.mask() * total).sum(1) + 1)
+            return outer / 2, (used * total).sum(1) / ((side.mask() * total).sum(1) + 1)
 
         by_row, query_covered = share(sides[0], query.contacts, 2)
         by_column, template_covered = share(sides[1], shells[:, :, 1] + shells[:, :, 2], 1)
