@@ -26,7 +26,7 @@ ONE_LAYER = LanguageConfig(layers=(1,))
 @pytest.fixture(scope="module")
 def one_layer_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("esm")
-    _, tensors = read_esm(ONE_LAYER.repository)
+    tensors = jax.device_get(read_esm(ONE_LAYER.repository)[1])
     kept = {name: t for name, t in tensors.items() if ".layer." not in name or ".layer.0." in name}
     head = "esm.contact_head.regression.weight"
     save_file(kept | {head: kept[head][:, :20]}, folder / "model.safetensors")

@@ -22,6 +22,8 @@ from jaxthread.search.ranking import MOST_DOMAINS, Hit, best, leaders, uncovered
 
 CANDIDATES = (1000, 3000)
 """A quarter of the templates pass to the second stage, within these bounds; or a tenth if more."""
+SCREEN_SHARE = 0.7
+"""A hit's log-odds rise so much of the way to the screen's. Chosen on held-out superfamilies."""
 
 log = logging.getLogger(__name__)
 
@@ -118,6 +120,16 @@ class Search:
             found.update(zip(group, self.aligner.align(pairs), strict=True))
         return found
 
+    def shortlisted(
+        self, query: Prepared[Protein], screened: Iterable[tuple[int, float]]
+    ) -> dict[int, Alignment]:
+        """The screen knows remote folds better, but misses close homologs: so it only raises."""
+        earlier = dict(screened)
+        return {
+            i: replace(found, score=found.score + SCREEN_SHARE * max(0, earlier[i] - found.score))
+            for i, found in self.align(query, list(earlier)).items()
+        }
+
     def hit(self, alignment: Alignment, by: NetworkAligner) -> Hit:
         evalue = len(self.entries) * by.calibration.false_share(alignment.score)
         estimates = alignment.probability, alignment.expected_tm
@@ -136,7 +148,7 @@ class Search:
             return Ranking(query, {}, self.align(query, range(len(self.entries))))
         (sketched,), whole = screening.screen.encode_queries([protein]), range(len(protein))
         scores = screening.candidates(sketched, whole, self.candidates)
-        full = self.align(query, list(scores)[: self.shortlist])
+        full = self.shortlisted(query, list(scores.items())[: self.shortlist])
 
         # One domain's many relatives can crowd out another's, so what is left gets its own search.
         searched: list[range] = []
@@ -146,10 +158,9 @@ class Search:
             if not regions:
                 break
             searched.append(regions[0])
-            ranked = list(screening.candidates(sketched, regions[0], self.candidates // 2))
-            full |= self.align(
-                query, [i for i in ranked[: -(-self.shortlist // 4)] if i not in full]
-            )
+            ranked = screening.candidates(sketched, regions[0], self.candidates // 2)
+            first = list(ranked.items())[: -(-self.shortlist // 4)]
+            full |= self.shortlisted(query, (item for item in first if item[0] not in full))
 
         if not 0 < top <= len(scores):
             wanted = highest(screening.cosines(sketched, whole), top or len(self.entries))
