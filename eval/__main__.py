@@ -178,11 +178,13 @@ def crf(
 def speed(
     lengths: str = "60,150,400,1500",
     jobs: Annotated[str, typer.Option(help="Commands to time.")] = ",".join(eval.speed.JOBS),
-    parts: str = "start,jobs,mixed",
+    parts: Annotated[
+        str, typer.Option(help="The last three need --data.")
+    ] = "start,jobs,mixed,peers,neighbours",
     torch: Annotated[
         Path | None, typer.Option(help="A Python with transformers, to time the language model.")
     ] = None,
-    data: Annotated[Path | None, typer.Option(help="To run `peers` and `neighbours` too.")] = None,
+    data: Annotated[Path | None, typer.Option(help="The folder that holds scope40.")] = None,
     baseline: Annotated[Path | None, typer.Option(help="To run `crf` too.")] = None,
     cache: Cache = CACHE,
 ) -> None:
@@ -192,12 +194,13 @@ def speed(
         eval.speed.report_start()
     if "jobs" in parts:
         eval.speed.report_jobs(sizes, jobs.split(","))
-    if "mixed" in parts:
-        eval.speed.report_mixed()
     if torch:
         eval.language_speed.report(torch, sizes)
-    if data:
+    if data and "mixed" in parts:
+        eval.speed.report_mixed(data, cache)
+    if data and "peers" in parts:
         peers(data, cache=cache)
+    if data and "neighbours" in parts:
         neighbours(data, cache=cache)
     if baseline:
         crf(baseline)

@@ -3,6 +3,7 @@
 import json
 import resource
 import sys
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,10 +14,6 @@ import numpy as np
 
 import jaxthread
 from eval.processes import chain_of
-
-MIXED_PROTEINS = 100
-MIXED_LENGTHS = (50, 400)
-MIXED_ROUNDS = 4
 
 
 def seconds(job: Callable[..., object], *arguments: Any) -> float:
@@ -42,31 +39,36 @@ def features(length: str, library: str) -> dict[str, list[float]]:
     return times
 
 
-def mixed(count: str) -> dict[str, Any]:
-    """`align_many` on pairs of many lengths, in a few equal calls."""
+def mixed(data: str, cache: str) -> dict[str, Any]:
+    """One call of `align_many` on the test pairs."""
     from jax import monitoring
 
+    from eval.benchmarks import Benchmarks
+
     compiling: list[tuple[float, float]] = []
+    peaks: list[float] = []
 
     def note(event: str, start_time: float, end_time: float, **_: object) -> None:
         if event.startswith("/jax/core/compile/"):
             compiling.append((start_time, end_time))
 
+    def watch_memory() -> None:
+        while True:
+            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9)
+            time.sleep(1)
+
+    pairs = [
+        (c.query.sequence, c.template) for c in Benchmarks(Path(data), Path(cache)).cases("test")
+    ]
     monitoring.register_event_time_span_listener(note)
-    rng = np.random.default_rng(0)
-    lengths = np.geomspace(*MIXED_LENGTHS, 2 * MIXED_PROTEINS).astype(int)
-    proteins = [chain_of(n, int(rng.integers(500))) for n in rng.permutation(lengths)]
-    chosen = rng.integers(MIXED_PROTEINS, size=(MIXED_ROUNDS, int(count) // MIXED_ROUNDS, 2))
-    total, peaks = 0.0, []
-    for some in chosen:
-        pairs = [(proteins[q].sequence, proteins[MIXED_PROTEINS + t]) for q, t in some]
-        total += seconds(jaxthread.align_many, pairs)
-        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9)
+    threading.Thread(target=watch_memory, daemon=True).start()
+    total = seconds(jaxthread.align_many, pairs)
     # Spans nest, and overlap between threads: count each moment once.
     starts, ends = np.array(sorted(compiling)).T
     reached = np.maximum.accumulate(ends)
     busy = (reached - np.maximum(starts, [0, *reached[:-1]])).sum()
-    return {"seconds": total, "compiling": busy, "peaks": peaks}
+    quarters = [part[-1] for part in np.array_split(peaks, 4)]
+    return {"pairs": len(pairs), "seconds": total, "compiling": busy, "peaks": quarters}
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from eval.calls import MIXED_LENGTHS, MIXED_PROTEINS, seconds
+from eval.calls import seconds
 from eval.peers import hhalign, hhsearch, write_hhsearch_database
 from eval.processes import PYTHON, TEMPLATES, chain_of, measure
 from eval.tables import print_table
@@ -93,15 +93,12 @@ def report_start(turns: int = 3) -> None:
     print_table(f"Starting, the best of {turns}", ["process", "seconds", "ratio"], rows)
 
 
-def report_mixed(count: int = 1000) -> None:
-    def row(label: str, compiled: Path) -> list[object]:
-        found = json.loads(measure([PYTHON, "-m", "eval.calls", "mixed", count], compiled).output)
-        peaks = ", ".join(f"{peak:.1f}" for peak in found["peaks"])
-        return [label, round(found["seconds"]), found["compiling"] / found["seconds"], peaks]
-
-    with TemporaryDirectory() as name:
-        print_table(
-            f"{count} pairs of {2 * MIXED_PROTEINS} proteins, of {MIXED_LENGTHS} residues",
-            ["compiled code", "seconds", "share spent compiling", "peak GB after each quarter"],
-            (row(label, Path(name)) for label in ("none", "cached")),
-        )
+def report_mixed(data: Path, cache: Path) -> None:
+    command = [PYTHON, "-m", "eval.calls", "mixed", data.resolve(), cache.resolve()]
+    found = json.loads(measure(command).output)
+    peaks = ", ".join(f"{peak:.1f}" for peak in found["peaks"])
+    print_table(
+        f"{found['pairs']} pairs in one call, with nothing cached",
+        ["seconds", "share spent compiling", "peak GB after each quarter"],
+        [[round(found["seconds"]), found["compiling"] / found["seconds"], peaks]],
+    )

@@ -87,8 +87,10 @@ def measured(
         state, _ = jax.block_until_ready(advance(state, {}, rounds, 1e-4))
     total = time.perf_counter() - start
 
-    traced = advance.gradient.trace(state, {}, rounds[0]).jaxpr.jaxpr
-    work = list(equations(dce_jaxpr(traced, True)[0]))
+    loading = seconds(list, feed(source, mesh.size, 1, range(schedule.steps), mesh))
+    traced = advance.gradient.trace(state, {}, rounds[0])
+    memory: Any = traced.lower().compile().memory_analysis()
+    work = list(equations(dce_jaxpr(traced.jaxpr.jaxpr, True)[0]))
     each = sum(flops(e) * times for e, times in work) / source.count(size)
     in_crf = sum(crf_seconds(e) * times for e, times in work if e.primitive is partition_p)
     rate = schedule.steps * mesh.size * source.count(size) / total
@@ -100,6 +102,8 @@ def measured(
         f"{rate:.2f}",
         f"{each / 1e9:.1f}",
         *(f"{s:.0%}" for s in shares),
+        round(rate * total / loading),
+        f"{memory.temp_size_in_bytes / source.count(size) / size**2 / 1e3:.1f}",
     ]
 
 
@@ -114,7 +118,7 @@ def report(
     peak = peak_flops(schedule.precision or "float32") / 1e9
     print_table(
         f"Training on {jax.device_count()} devices; matrix products peak at {peak:.0f} GFLOP/s",
-        [*header, "in the CRF", "waiting for data"],
+        [*header, "in the CRF", "waiting for data", "pairs loaded a second", "KB a cell"],
         (
             measured(data, weights, stage, Choices(preset, length), schedule)
             for stage, preset in runs
