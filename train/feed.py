@@ -9,13 +9,14 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Float, Int
 
+from jaxthread.devices import usable_cores
 from jaxthread.features.inputs import stack
 from train.task import Source
 
 AXIS = "batches"
 EPOCHS = 2**32
 """As good as endless. Grain's own endless length overflows in batches of one."""
-READING = grain.ReadOptions(num_threads=2, prefetch_buffer_size=2)
+READING = grain.ReadOptions(num_threads=usable_cores(), prefetch_buffer_size=max(2, usable_cores()))
 
 
 class Round(NamedTuple):

@@ -66,11 +66,13 @@ def align_proteins(
     for sequence, members in groupby(order, lambda i: queries[i].sequence):
         cells += padded_size(len(sequence)) ** 2
         shares[cells // QUERY_CELLS_AT_ONCE] += members
-    found: dict[int, Alignment] = {}
-    for share in shares.values():
+
+    def aligned(share: list[int]) -> dict[int, Alignment]:
         encoded = aligner.encode_queries([queries[i] for i in share])
         pairs = [(query, library[i]) for query, i in zip(encoded, share, strict=True)]
-        found.update(zip(share, aligner.align(pairs, decoding), strict=True))
+        return dict(zip(share, aligner.align(pairs, decoding), strict=True))
+
+    found = dict(item for share in shares.values() for item in aligned(share).items())
     return [found[i] for i in range(len(queries))]
 
 
