@@ -80,6 +80,7 @@ def test_the_screen_raises_a_shortlisted_score_and_never_lowers_one(capsid, libr
     with open_library(library) as opened, searching(aligner, opened, 2) as search:
         alone = [found.score for found in search.align(query, [0, 1]).values()]
         both = search.shortlisted(query, [(0, alone[0] + 10), (1, alone[1] - 10)])
+        assert search.evalue(2, full=True) > search.evalue(2, full=False)
     assert [found.score for found in both.values()] == pytest.approx([alone[0] + 7, alone[1]])
 
 

@@ -130,15 +130,17 @@ class Search:
             for i, found in self.align(query, list(earlier)).items()
         }
 
-    def hit(self, alignment: Alignment, by: NetworkAligner) -> Hit:
-        evalue = len(self.entries) * by.calibration.false_share(alignment.score)
+    def evalue(self, score: float, full: bool) -> float:
+        """A shortlisted template can owe so high a score to either stage, so their shares add."""
+        stages = [self.aligner] * full + ([self.screening.screen] if self.screening else [])
+        share = sum(stage.calibration.false_share(score) for stage in stages)
+        return len(self.entries) * min(1.0, share)
+
+    def hit(self, alignment: Alignment, full: bool) -> Hit:
         estimates = alignment.probability, alignment.expected_tm
+        evalue = self.evalue(alignment.score, full)
         return Hit(
-            alignment.template.name,
-            *estimates,
-            alignment,
-            evalue,
-            "full" if by is self.aligner else "screen",
+            alignment.template.name, *estimates, alignment, evalue, "full" if full else "screen"
         )
 
     def rank(self, protein: Protein, top: int = 0) -> Ranking:
@@ -170,11 +172,11 @@ class Search:
 
     def report(self, ranking: Ranking, chosen: Sequence[int]) -> list[Hit]:
         """In that order. Those that are past the shortlist are aligned now, by the screen."""
-        hits = {i: self.hit(ranking.full[i], self.aligner) for i in chosen if i in ranking.full}
+        hits = {i: self.hit(ranking.full[i], full=True) for i in chosen if i in ranking.full}
         if rest := {i: ranking.screened[i] for i in chosen if i not in hits}:
             assert self.screening
             for i, alignment in zip(rest, self.screening.align(ranking.query, rest), strict=True):
-                hits[i] = self.hit(alignment, self.screening.screen)
+                hits[i] = self.hit(alignment, full=False)
         return [hits[i] for i in chosen]
 
     def hits(self, protein: Protein, top: int = 0) -> list[Hit]:
