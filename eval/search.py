@@ -51,6 +51,16 @@ def threading(search: Search, ranking: Ranking, target: Target, allowed: np.ndar
     return [scores[0], max(scores)]
 
 
+def evalues(search: Search, ranking: Ranking, chosen: Sequence[int]) -> np.ndarray:
+    assert search.screening
+    standing = ranking.standing()
+    by = (search.aligner if i in ranking.full else search.screening.screen for i in chosen)
+    shares = [
+        aligner.calibration.false_share(standing[i]) for aligner, i in zip(by, chosen, strict=True)
+    ]
+    return len(search.entries) * np.array(shares)
+
+
 def report_decoys(search: Search, sequences: Sequence[str], rng: np.random.Generator) -> None:
     kinds = {
         "shuffled": ["".join(rng.permutation(list(s))) for s in sequences[:DECOYS]],
@@ -104,13 +114,7 @@ def report(
             )
             standing = ranking.standing()
             sure += [related[i] for i, s in standing.items() if sigmoid(s) >= 0.9 and i != query]
-            wrong = np.array(
-                [
-                    search.evalue(s, i in ranking.full)
-                    for i, s in standing.items()
-                    if related[i] == OTHER
-                ]
-            )
+            wrong = evalues(search, ranking, [i for i in standing if related[i] == OTHER])
             false.append([(wrong <= cut).sum() for cut in EVALUES])
             threaded.append(
                 threading(search, ranking, target, (related != FAMILY) & (related != SELF))

@@ -14,7 +14,6 @@ from jaxthread.aligners import SHIPPED, load_aligner
 from jaxthread.io.coordinates import write_chain
 from jaxthread.io.structure import read_template
 from jaxthread.io.weights import Network, read_weights, write_weights
-from jaxthread.search.cascade import searching
 from jaxthread.search.indexing import add_files
 from jaxthread.search.library import Library, open_library
 
@@ -72,16 +71,6 @@ def test_a_library_a_folder_and_kept_encodings_all_agree(capsid, folder, library
         del aligner.cache[key]
     monkeypatch.setattr(aligner, "template_arrays", None)
     assert outcome(jaxthread.search(capsid.sequence, library, shortlist=2)) == outcome(first)
-
-
-def test_the_screen_raises_a_shortlisted_score_and_never_lowers_one(capsid, library):
-    aligner = load_aligner()
-    (query,) = aligner.encode_queries([capsid])
-    with open_library(library) as opened, searching(aligner, opened, 2) as search:
-        alone = [found.score for found in search.align(query, [0, 1]).values()]
-        both = search.shortlisted(query, [(0, alone[0] + 10), (1, alone[1] - 10)])
-        assert search.evalue(2, full=True) > search.evalue(2, full=False)
-    assert [found.score for found in both.values()] == pytest.approx([alone[0] + 7, alone[1]])
 
 
 def test_each_domain_gets_a_hit_and_a_part_of_the_model(capsid, other, library):

@@ -22,8 +22,6 @@ from jaxthread.search.ranking import MOST_DOMAINS, Hit, best, leaders, uncovered
 
 CANDIDATES = (1000, 3000)
 """A quarter of the templates pass to the second stage, within these bounds; or a tenth if more."""
-SCREEN_SHARE = 0.7
-"""A hit's log-odds rise so much of the way to the screen's. Chosen on held-out superfamilies."""
 
 log = logging.getLogger(__name__)
 
@@ -120,27 +118,15 @@ class Search:
             found.update(zip(group, self.aligner.align(pairs), strict=True))
         return found
 
-    def shortlisted(
-        self, query: Prepared[Protein], screened: Iterable[tuple[int, float]]
-    ) -> dict[int, Alignment]:
-        """The screen knows remote folds better, but misses close homologs: so it only raises."""
-        earlier = dict(screened)
-        return {
-            i: replace(found, score=found.score + SCREEN_SHARE * max(0, earlier[i] - found.score))
-            for i, found in self.align(query, list(earlier)).items()
-        }
-
-    def evalue(self, score: float, full: bool) -> float:
-        """A shortlisted template can owe so high a score to either stage, so their shares add."""
-        stages = [self.aligner] * full + ([self.screening.screen] if self.screening else [])
-        share = sum(stage.calibration.false_share(score) for stage in stages)
-        return len(self.entries) * min(1.0, share)
-
-    def hit(self, alignment: Alignment, full: bool) -> Hit:
+    def hit(self, alignment: Alignment, by: NetworkAligner) -> Hit:
+        evalue = len(self.entries) * by.calibration.false_share(alignment.score)
         estimates = alignment.probability, alignment.expected_tm
-        evalue = self.evalue(alignment.score, full)
         return Hit(
-            alignment.template.name, *estimates, alignment, evalue, "full" if full else "screen"
+            alignment.template.name,
+            *estimates,
+            alignment,
+            evalue,
+            "full" if by is self.aligner else "screen",
         )
 
     def rank(self, protein: Protein, top: int = 0) -> Ranking:
@@ -150,7 +136,7 @@ class Search:
             return Ranking(query, {}, self.align(query, range(len(self.entries))))
         (sketched,), whole = screening.screen.encode_queries([protein]), range(len(protein))
         scores = screening.candidates(sketched, whole, self.candidates)
-        full = self.shortlisted(query, list(scores.items())[: self.shortlist])
+        full = self.align(query, list(scores)[: self.shortlist])
 
         # One domain's many relatives can crowd out another's, so what is left gets its own search.
         searched: list[range] = []
@@ -160,9 +146,10 @@ class Search:
             if not regions:
                 break
             searched.append(regions[0])
-            ranked = screening.candidates(sketched, regions[0], self.candidates // 2)
-            first = list(ranked.items())[: -(-self.shortlist // 4)]
-            full |= self.shortlisted(query, (item for item in first if item[0] not in full))
+            ranked = list(screening.candidates(sketched, regions[0], self.candidates // 2))
+            full |= self.align(
+                query, [i for i in ranked[: -(-self.shortlist // 4)] if i not in full]
+            )
 
         if not 0 < top <= len(scores):
             wanted = highest(screening.cosines(sketched, whole), top or len(self.entries))
@@ -172,11 +159,11 @@ class Search:
 
     def report(self, ranking: Ranking, chosen: Sequence[int]) -> list[Hit]:
         """In that order. Those that are past the shortlist are aligned now, by the screen."""
-        hits = {i: self.hit(ranking.full[i], full=True) for i in chosen if i in ranking.full}
+        hits = {i: self.hit(ranking.full[i], self.aligner) for i in chosen if i in ranking.full}
         if rest := {i: ranking.screened[i] for i in chosen if i not in hits}:
             assert self.screening
             for i, alignment in zip(rest, self.screening.align(ranking.query, rest), strict=True):
-                hits[i] = self.hit(alignment, full=False)
+                hits[i] = self.hit(alignment, self.screening.screen)
         return [hits[i] for i in chosen]
 
     def hits(self, protein: Protein, top: int = 0) -> list[Hit]:
