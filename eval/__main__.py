@@ -18,12 +18,12 @@ import eval.search
 import eval.speed
 import eval.training_speed
 from eval.benchmarks import Benchmarks
-from jaxthread import console
-from jaxthread.aligners import METHODS, SHIPPED, new_aligner
+from jaxthread.aligners.loading import METHODS, SHIPPED, new_aligner
 from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.io.weights import read_weights
-from jaxthread.proteins import MAX_LENGTH
-from jaxthread.search.ranking import SHORTLIST
+from jaxthread.library.ranking import SHORTLIST
+from jaxthread.runtime import console
+from jaxthread.values.proteins import MAX_LENGTH
 from train.dataset import Dataset
 from train.embeddings import EmbeddingStore
 from train.hosts import one_device_a_core

@@ -10,14 +10,15 @@ from eval.accuracy import MEASURES, measures
 from eval.benchmarks import Case
 from eval.tables import print_table
 from jaxthread import crf
-from jaxthread.aligners import align_proteins, reader_of
 from jaxthread.aligners.admm import AdmmAligner, Alternation
+from jaxthread.aligners.loading import reader_of
 from jaxthread.aligners.networks import NetworkAligner
-from jaxthread.distances import CONTACT_BINS, Distogram
+from jaxthread.aligners.pairing import align_proteins
 from jaxthread.features.geometry import alpha_and_beta
 from jaxthread.nets.contacts import BETA
 from jaxthread.nets.pairs import Scored
-from jaxthread.proteins import Protein
+from jaxthread.values.distances import CONTACT_BINS, Distogram
+from jaxthread.values.proteins import Protein
 from train.distogram import contact_precision
 
 AT_ONCE = 50

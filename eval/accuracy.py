@@ -12,8 +12,8 @@ from scipy.stats import mannwhitneyu
 from eval.benchmarks import CURATED_SETS, Benchmarks, Case
 from eval.peers import hhalign, needleman_wunsch
 from eval.tables import print_table
-from jaxthread.aligners import Aligner, align_proteins
-from jaxthread.alignment import Alignment
+from jaxthread.aligners.pairing import Aligner, align_proteins
+from jaxthread.values.alignment import Alignment
 from train.tables import is_right
 
 MEASURES = ("recall", "precision", "alignment TM")

@@ -9,15 +9,15 @@ from tempfile import mkdtemp
 import numpy as np
 from jaxtyping import Int
 
-from jaxthread.alignment import Alignment
-from jaxthread.errors import InputError
 from jaxthread.io.sources import as_template
 from jaxthread.io.structure import read_template
+from jaxthread.library.indexing import add_files
+from jaxthread.library.store import open_library
 from jaxthread.modelling.measures import alignment_tm, tm_score
-from jaxthread.numbering import match_residues
-from jaxthread.proteins import Protein, Template
-from jaxthread.search.indexing import add_files
-from jaxthread.search.library import open_library
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.errors import InputError
+from jaxthread.values.numbering import match_residues
+from jaxthread.values.proteins import Protein, Template
 from train.splits import fold
 from train.tables import columns_of, matched_positions, read_pairs, read_table
 

@@ -8,17 +8,18 @@ import numpy as np
 from eval.accuracy import aligned
 from eval.benchmarks import Benchmarks, Case, Target
 from eval.tables import print_table
-from jaxthread.aligners import align_proteins, reader_of
+from jaxthread.aligners.loading import reader_of
 from jaxthread.aligners.networks import NetworkAligner
-from jaxthread.alignment import Alignment
-from jaxthread.features.guide import torsions_of
+from jaxthread.aligners.pairing import align_proteins
+from jaxthread.features.aligned_template import torsions_of
 from jaxthread.io.structure import read_template
+from jaxthread.library.cascade import searching
+from jaxthread.library.ranking import for_modelling
+from jaxthread.library.store import open_library
 from jaxthread.modelling.builder import Builder
 from jaxthread.modelling.measures import distance_matrix, gdt_ts, lddt, tm_score
-from jaxthread.modelling.model import Model
-from jaxthread.search.cascade import searching
-from jaxthread.search.library import open_library
-from jaxthread.search.ranking import for_modelling
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.model import Model
 from train.tables import read_table
 
 PEPTIDE_BOND = 1.329

@@ -15,12 +15,12 @@ from eval.benchmarks import Benchmarks, sequence_of
 from eval.calls import seconds
 from eval.peers import hhalign, hhsearch, write_hhsearch_database
 from eval.tables import print_table
-from jaxthread.aligners import load_aligner, screen_of
+from jaxthread.aligners.loading import load_aligner, screen_of
 from jaxthread.aligners.networks import NetworkAligner
-from jaxthread.search.cascade import searching
-from jaxthread.search.indexing import add_files, summarise
-from jaxthread.search.library import DATABASE, open_library
-from jaxthread.search.ranking import SHORTLIST
+from jaxthread.library.cascade import searching
+from jaxthread.library.indexing import add_files, summarise
+from jaxthread.library.ranking import SHORTLIST
+from jaxthread.library.store import DATABASE, open_library
 
 CORES = os.cpu_count() or 1
 QUERIES = 5

@@ -8,7 +8,7 @@ import numpy as np
 from Bio.Align import PairwiseAligner, substitution_matrices
 from jaxtyping import Int
 
-from jaxthread.proteins import AMINO_ACIDS
+from jaxthread.values.proteins import AMINO_ACIDS
 
 BLOSUM62 = substitution_matrices.load("BLOSUM62")
 OPEN, EXTEND = -11, -1

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxthread.io.structure import read_template, structure_files
-from jaxthread.proteins import Template
+from jaxthread.values.proteins import Template
 
 ROOT = Path(__file__).parents[1]
 TEMPLATES = ROOT / "examples/templates"

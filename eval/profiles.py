@@ -14,9 +14,9 @@ from eval.accuracy import MEASURES, area_under_curve, measures
 from eval.benchmarks import Benchmarks, Case, Target
 from eval.peers import hhalign
 from eval.tables import print_table
-from jaxthread.aligners import align_proteins
 from jaxthread.aligners.knn import KnnAligner, Neighbours
 from jaxthread.aligners.networks import NetworkAligner
+from jaxthread.aligners.pairing import align_proteins
 from jaxthread.features.profile import effective_sequences, with_profile_of
 from jaxthread.io.sources import as_query, as_template
 from train.knn import band

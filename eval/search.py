@@ -8,10 +8,10 @@ import numpy as np
 from eval.benchmarks import Benchmarks, Target
 from eval.tables import print_table
 from jaxthread.aligners.networks import NetworkAligner
-from jaxthread.calibration import sigmoid
-from jaxthread.proteins import Protein
-from jaxthread.search.cascade import Ranking, Search, highest, searching
-from jaxthread.search.library import open_library
+from jaxthread.library.cascade import Ranking, Search, highest, searching
+from jaxthread.library.store import open_library
+from jaxthread.values.calibration import sigmoid
+from jaxthread.values.proteins import Protein
 
 LEVELS = ("family", "superfamily", "fold")
 FAMILY, SUPERFAMILY, FOLD, OTHER, SELF = range(5)

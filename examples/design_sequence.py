@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxthread.aligners import SHIPPED
+from jaxthread.aligners.loading import SHIPPED
 from jaxthread.features.inputs import soft_query_inputs, stack, template_inputs
 from jaxthread.features.language import LanguageModel
 from jaxthread.io.structure import read_template
 from jaxthread.io.weights import read_weights
 from jaxthread.nets.drnf import Drnf
-from jaxthread.proteins import AMINO_ACIDS
+from jaxthread.values.proteins import AMINO_ACIDS
 
 weights = read_weights(SHIPPED)
 config, variables = weights.network("drnf")

@@ -1,11 +1,11 @@
 """Protein threading in JAX. Importing this loads neither JAX nor any weights."""
 
-from jaxthread.alignment import Alignment
 from jaxthread.api import align, align_many, align_repeats, build_model, search, search_many
-from jaxthread.errors import InputError
+from jaxthread.library.ranking import Hit
 from jaxthread.modelling.measures import gdt_ts, lddt, tm_score
-from jaxthread.modelling.model import Model
-from jaxthread.search.ranking import Hit
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.errors import InputError
+from jaxthread.values.model import Model
 
 __all__ = [
     "Alignment",

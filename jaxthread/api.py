@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from jaxthread.aligners import align_to_best, further_hits, load_aligner, reader_with
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
-from jaxthread.alignment import Alignment
-from jaxthread.errors import InputError
+from jaxthread.aligners.loading import load_aligner, reader_with
+from jaxthread.aligners.pairing import align_to_best, further_hits
 from jaxthread.io.sources import (
     PathLike,
     QuerySource,
@@ -19,11 +18,13 @@ from jaxthread.io.sources import (
     read_once,
     with_distances,
 )
-from jaxthread.modelling.model import Model
-from jaxthread.proteins import Protein
-from jaxthread.search.indexing import templates_at
-from jaxthread.search.library import Library
-from jaxthread.search.ranking import SHORTLIST, Hit, for_modelling
+from jaxthread.library.indexing import templates_at
+from jaxthread.library.ranking import SHORTLIST, Hit, for_modelling
+from jaxthread.library.store import Library
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.errors import InputError
+from jaxthread.values.model import Model
+from jaxthread.values.proteins import Protein
 
 MOST_TEMPLATES = 32
 
@@ -111,7 +112,7 @@ def search_proteins(
     if not queries:
         return
     aligner = load_aligner(**settings)
-    from jaxthread.search.cascade import searching  # brings in JAX
+    from jaxthread.library.cascade import searching  # brings in JAX
 
     with searching(aligner, library, shortlist) as loaded:
         yield from (loaded.hits(query, top) for query in queries)

@@ -6,9 +6,10 @@ import jax
 import pytest
 from hypothesis import settings
 
-from jaxthread import cli, console
+from jaxthread import cli
 from jaxthread.io.structure import read_template
-from jaxthread.proteins import Template
+from jaxthread.runtime import console
+from jaxthread.values.proteins import Template
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 jax.config.update("jax_num_cpu_devices", 2)

@@ -6,14 +6,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from jaxthread.aligners import SHIPPED
+from jaxthread.aligners.loading import SHIPPED
 from jaxthread.features.geometry import geometry
 from jaxthread.features.inputs import query_inputs, stack, template_inputs
 from jaxthread.features.language import LanguageModel
 from jaxthread.io.weights import read_weights
 from jaxthread.nets.contacts import contact_field
 from jaxthread.nets.drnf import Drnf, DrnfConfig
-from jaxthread.proteins import Profile
+from jaxthread.values.proteins import Profile
 from train.stages import STAGES
 
 

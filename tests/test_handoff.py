@@ -19,8 +19,8 @@ from numpy.testing import assert_allclose
 
 from jaxthread import Alignment, InputError, Model
 from jaxthread.io.sources import as_query, as_template
-from jaxthread.modelling.model import ATOMS
-from jaxthread.proteins import Protein
+from jaxthread.values.model import ATOMS
+from jaxthread.values.proteins import Protein
 
 UNRESOLVED = (*range(16, 19), *range(70, 80))
 

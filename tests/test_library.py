@@ -9,9 +9,9 @@ from numpy.testing import assert_array_equal
 
 from jaxthread import InputError
 from jaxthread.io.coordinates import write_chain
-from jaxthread.search import indexing
-from jaxthread.search.indexing import Shard, add_files
-from jaxthread.search.library import DATABASE, open_library
+from jaxthread.library import indexing
+from jaxthread.library.indexing import Shard, add_files
+from jaxthread.library.store import DATABASE, open_library
 
 NAMES = [f"t{i}" for i in range(6)]
 

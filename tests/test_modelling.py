@@ -11,10 +11,10 @@ from scipy.spatial.distance import pdist
 import jaxthread
 from eval.models import straight_lines
 from jaxthread import Alignment, InputError, build_model, tm_score
-from jaxthread.features.guide import torsions_of
+from jaxthread.features.aligned_template import torsions_of
 from jaxthread.io.coordinates import write_chain
 from jaxthread.io.structure import read_template
-from jaxthread.proteins import Protein
+from jaxthread.values.proteins import Protein
 
 
 def check_chemistry(model):

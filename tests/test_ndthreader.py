@@ -5,9 +5,9 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import jaxthread
-from jaxthread.aligners import load_aligner
-from jaxthread.distances import CONTACT_BINS
+from jaxthread.aligners.loading import load_aligner
 from jaxthread.features.inputs import DistanceInputs, query_inputs, stack, template_inputs
+from jaxthread.values.distances import CONTACT_BINS
 from train.distogram import contact_precision
 
 

@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose
 
 import jaxthread
 from jaxthread import InputError
-from jaxthread.distances import BINS, Distogram
 from jaxthread.features.geometry import alpha_and_beta
 from jaxthread.io.coordinates import write_chain
 from jaxthread.io.distances import read_distances
 from jaxthread.io.structure import read_template
-from jaxthread.proteins import Protein
+from jaxthread.values.distances import BINS, Distogram
+from jaxthread.values.proteins import Protein
 from train.references import tm_align
 from train.tables import is_right
 

@@ -14,9 +14,9 @@ from jaxthread.features.profile import substitutions, weighted_frequencies
 from jaxthread.io.coordinates import write_chain
 from jaxthread.io.hhr import read_hhr
 from jaxthread.io.sources import as_queries, as_query, as_template
+from jaxthread.library.indexing import templates_at
 from jaxthread.nets.knn import Cells, neighbour_counts
-from jaxthread.proteins import AMINO_ACIDS, residue_indices
-from jaxthread.search.indexing import templates_at
+from jaxthread.values.proteins import AMINO_ACIDS, residue_indices
 
 A3M = ">q\nMKTAY\n>a\nMRggTA-\n>b\n-KSAW\n"
 HHR = """Query         q

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
-from jaxthread import programs
 from jaxthread.nets.screen import Sketch
+from jaxthread.runtime import programs
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 from jaxthread import InputError
 from jaxthread.io.sources import as_queries, as_query, as_template
-from jaxthread.numbering import match_residues, place_resolved
-from jaxthread.search.indexing import templates_at
+from jaxthread.library.indexing import templates_at
+from jaxthread.values.numbering import match_residues, place_resolved
 
 SEQUENCE = "MKTAYIAKQRQISFVKSHFSRQ"
 

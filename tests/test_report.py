@@ -11,11 +11,11 @@ from rich.console import Console
 
 from jaxthread import Alignment, Hit, Model
 from jaxthread.features.secondary_structure import secondary_structure
-from jaxthread.modelling.model import ATOMS
-from jaxthread.proteins import Protein
+from jaxthread.library.ranking import Hits
 from jaxthread.report.page import report
 from jaxthread.report.terminal import show
-from jaxthread.search.ranking import Hits
+from jaxthread.values.model import ATOMS
+from jaxthread.values.proteins import Protein
 
 MARKUP = "</script>\"><img/src=x/onerror=document.title='ran'>[bold]$\\x$"
 CHROMIUM = (

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import jaxthread
-from jaxthread.aligners import SHIPPED, load_aligner
+from jaxthread.aligners.loading import SHIPPED, load_aligner
 from jaxthread.io.coordinates import write_chain
 from jaxthread.io.structure import read_template
 from jaxthread.io.weights import Network, read_weights, write_weights
-from jaxthread.search.indexing import add_files
-from jaxthread.search.library import Library, open_library
+from jaxthread.library.indexing import add_files
+from jaxthread.library.store import Library, open_library
 
 COPIES = 4
 

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from jaxthread import console
-from jaxthread.aligners import SHIPPED
-from jaxthread.errors import InputError
+from jaxthread.aligners.loading import SHIPPED
 from jaxthread.io.weights import Weights, read_weights, write_weights
+from jaxthread.runtime import console
+from jaxthread.values.errors import InputError
 from train import hosts
 from train import prepare as preparation
 from train.batches import SIZES

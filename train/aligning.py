@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxthread import crf
-from jaxthread.errors import InputError
 from jaxthread.io.weights import Network
 from jaxthread.nets.encoders import PARTS, EncoderConfig, Encoders
 from jaxthread.nets.pairs import lattice_of, product_heads
-from jaxthread.proteins import Template
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Template
 from train.batches import Batches, Example, by_size, longer_side
 from train.dataset import Dataset
 from train.embeddings import digest

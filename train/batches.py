@@ -12,8 +12,8 @@ from jaxtyping import Bool, Float, Int
 
 from jaxthread.features.geometry import geometry
 from jaxthread.features.inputs import TemplateInputs, stack, template_inputs
-from jaxthread.padding import bucket, pad
-from jaxthread.proteins import Template
+from jaxthread.runtime.padding import bucket, pad
+from jaxthread.values.proteins import Template
 from train.dataset import Dataset, Domain
 from train.splits import fold
 from train.tables import Pair

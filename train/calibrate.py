@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
-from jaxthread.aligners import new_aligner, reader_of, screen_of
+from jaxthread.aligners.loading import new_aligner, reader_of, screen_of
 from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.aligners.screen import ScreenAligner
-from jaxthread.calibration import (
+from jaxthread.io.weights import Weights
+from jaxthread.modelling.builder import Builder
+from jaxthread.modelling.measures import alignment_tm, lddt
+from jaxthread.values.calibration import (
     PRIOR,
     TAIL_SCORES,
     Calibration,
@@ -20,10 +23,7 @@ from jaxthread.calibration import (
     pair_features,
     sigmoid,
 )
-from jaxthread.errors import InputError
-from jaxthread.io.weights import Weights
-from jaxthread.modelling.builder import Builder
-from jaxthread.modelling.measures import alignment_tm, lddt
+from jaxthread.values.errors import InputError
 from train.batches import longer_side, maybe_without_profile
 from train.dataset import Dataset, TooLittleDataError
 from train.splits import fold

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxthread.errors import InputError
 from jaxthread.features.language import LanguageConfig
-from jaxthread.io.text import read_text, replacing, write_text
+from jaxthread.io.text import read_text, write_text
 from jaxthread.io.weights import Weights, frozen
-from jaxthread.proteins import Profile, Template
+from jaxthread.runtime.files import replacing
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Profile, Template
 from train.embeddings import EmbeddingStore, digest
 from train.hosts import share_out
 from train.tables import Pair, read_pairs, read_table, write_table

@@ -8,15 +8,15 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxthread.distances import CONTACT_BINS, EDGES, binned
 from jaxthread.features.geometry import alpha_and_beta
 from jaxthread.features.inputs import QueryInputs, query_inputs, stack
 from jaxthread.io.weights import Weights
 from jaxthread.nets.contacts import ALPHA, BETA, distances, may_touch
 from jaxthread.nets.distogram import TRACE_EDGES, DistogramConfig, DistogramNet
 from jaxthread.nets.encoders import mask_of
-from jaxthread.padding import pad
-from jaxthread.proteins import Template
+from jaxthread.runtime.padding import pad
+from jaxthread.values.distances import CONTACT_BINS, EDGES, binned
+from jaxthread.values.proteins import Template
 from train.batches import by_size, maybe_without_profile
 from train.dataset import Dataset
 from train.embeddings import digest

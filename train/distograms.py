@@ -7,13 +7,13 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from jaxthread.aligners.networks import apply_to_one
-from jaxthread.devices import Replicated, spread
 from jaxthread.features.inputs import DistanceInputs, evidence, query_inputs
-from jaxthread.io.text import replacing
 from jaxthread.io.weights import Weights
 from jaxthread.nets.distogram import DistogramNet
-from jaxthread.padding import pad
-from jaxthread.proteins import Protein
+from jaxthread.runtime.devices import Replicated, spread
+from jaxthread.runtime.files import replacing
+from jaxthread.runtime.padding import pad
+from jaxthread.values.proteins import Protein
 from train.batches import size_for
 from train.embeddings import EmbeddingStore, digest
 

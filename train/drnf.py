@@ -12,7 +12,7 @@ from jaxthread.io.weights import Weights
 from jaxthread.nets.contacts import may_touch, observed_contacts
 from jaxthread.nets.drnf import Drnf, DrnfConfig, Encoded, EncodedQuery, EncodedTemplate
 from jaxthread.nets.encoders import mask_of
-from jaxthread.proteins import Template
+from jaxthread.values.proteins import Template
 from train.aligning import AlignerTask
 from train.batches import Example, Labels
 from train.dataset import Dataset

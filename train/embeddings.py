@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxthread.errors import InputError
 from jaxthread.features.language import Embedding, LanguageModel
-from jaxthread.io.text import replacing
 from jaxthread.io.weights import Weights
+from jaxthread.runtime.files import replacing
+from jaxthread.values.errors import InputError
 
 CHUNK = 1024
 

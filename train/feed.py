@@ -9,8 +9,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Float, Int
 
-from jaxthread.devices import usable_cores
 from jaxthread.features.inputs import stack
+from jaxthread.runtime.devices import usable_cores
 from train.task import Source
 
 AXIS = "batches"

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxthread.aligners import load_aligner, screen_of
+from jaxthread.aligners.loading import load_aligner, screen_of
 from jaxthread.features.quantised import dequantise
-from jaxthread.progress import tracked
-from jaxthread.proteins import Template
+from jaxthread.runtime.progress import tracked
+from jaxthread.values.proteins import Template
 from train.references import tm_align
 
 TRIED = 5

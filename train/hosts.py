@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 import jax
 from jax.experimental.multihost_utils import sync_global_devices
 
-from jaxthread.devices import usable_cores
-from jaxthread.errors import InputError
+from jaxthread.runtime.devices import usable_cores
+from jaxthread.values.errors import InputError
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 

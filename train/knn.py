@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxthread.io.weights import Network, Weights
 from jaxthread.nets.knn import CHUNK, LEVELS_PER_BIT, KnnConfig
-from jaxthread.proteins import Template
+from jaxthread.values.proteins import Template
 from train.dataset import Dataset, TooLittleDataError
 from train.splits import superfamily
 from train.tables import Pair

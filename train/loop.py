@@ -12,8 +12,8 @@ import numpy as np
 import orbax.checkpoint as ocp
 from jax.sharding import Mesh, NamedSharding
 
-from jaxthread.errors import InputError
 from jaxthread.io.text import read_text, write_text
+from jaxthread.values.errors import InputError
 from train import hosts
 from train.feed import feed
 from train.metrics import Metrics

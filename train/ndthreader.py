@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxthread.distances import BINS, Distogram
 from jaxthread.features.geometry import alpha_and_beta
 from jaxthread.features.inputs import DistanceInputs
 from jaxthread.io.weights import Network, Weights
 from jaxthread.nets.contacts import BETA
 from jaxthread.nets.encoders import Encoders
 from jaxthread.nets.ndthreader import Ndthreader, NdthreaderConfig
-from jaxthread.proteins import Template
+from jaxthread.values.distances import BINS, Distogram
+from jaxthread.values.proteins import Template
 from train.aligning import AlignerTask
 from train.batches import Example
 from train.dataset import Dataset

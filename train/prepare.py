@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxthread.aligners import SHIPPED
-from jaxthread.errors import InputError
-from jaxthread.features.guide import torsions_of
+from jaxthread.aligners.loading import SHIPPED
+from jaxthread.features.aligned_template import torsions_of
 from jaxthread.features.language import LanguageConfig, LanguageModel
 from jaxthread.io.esm_files import read_esm
 from jaxthread.io.profiles import add_profile, profiles_in
@@ -17,7 +16,8 @@ from jaxthread.io.structure import read_template, structure_files
 from jaxthread.io.text import without_gz
 from jaxthread.io.weights import read_weights
 from jaxthread.nets.drnf import BURIAL_EDGES, SECONDARY_STRUCTURE
-from jaxthread.proteins import AMINO_ACIDS, Template
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import AMINO_ACIDS, Template
 from train import references
 from train.dataset import PARTS, Domain, open_store, write_dataset, write_language
 from train.embeddings import EmbeddingStore

@@ -19,8 +19,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxthread.features.language import LanguageModel, one_hot
 from jaxthread.nets.contacts import CLOSEST, SEPARATION_EDGES
 from jaxthread.nets.esm import attention_of
-from jaxthread.padding import bucket
-from jaxthread.proteins import Template
+from jaxthread.runtime.padding import bucket
+from jaxthread.values.proteins import Template
 from train.loop import Schedule, fit
 from train.task import Source, Terms, Variables
 

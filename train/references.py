@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import tmtools
 
-from jaxthread.proteins import Template
+from jaxthread.values.proteins import Template
 from train.splits import fold, superfamily
 from train.tables import Pair, cigar_of, columns_of, read_pairs, write_table
 

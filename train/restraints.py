@@ -12,18 +12,18 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxthread.aligners.ndthreader import NdthreaderAligner
 from jaxthread.aligners.networks import Prepared, apply_to_one
-from jaxthread.alignment import Alignment
-from jaxthread.devices import spread
-from jaxthread.errors import InputError
+from jaxthread.features.aligned_template import Guide, guide
 from jaxthread.features.geometry import frames
-from jaxthread.features.guide import Guide, guide
 from jaxthread.features.inputs import DistanceInputs, stack
 from jaxthread.io.weights import Weights
 from jaxthread.nets.contacts import distances
 from jaxthread.nets.encoders import mask_of
 from jaxthread.nets.restraints import RestraintConfig, RestraintNet, directions_of
-from jaxthread.padding import pad, padded_size
-from jaxthread.proteins import Protein
+from jaxthread.runtime.devices import spread
+from jaxthread.runtime.padding import pad, padded_size
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Protein
 from train.batches import by_size, longer_side, maybe_without_profile
 from train.dataset import Dataset
 from train.distogram import CELLS_PER_BATCH

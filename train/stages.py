@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxthread.errors import InputError
 from jaxthread.io.weights import CONFIGS, Network, Weights
+from jaxthread.values.errors import InputError
 from train.dataset import Dataset
 from train.distogram import DistogramTask
 from train.drnf import DrnfTask

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from jaxthread.errors import InputError
 from jaxthread.io.text import read_text, write_text
 from jaxthread.io.tsv import format_tsv
+from jaxthread.values.errors import InputError
 
 
 class Pair(NamedTuple):

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxthread.errors import InputError
 from jaxthread.features.inputs import Evidence, QueryInputs
 from jaxthread.features.language import TOKEN, LanguageModel, TunedConfig, one_hot
 from jaxthread.io.weights import Network, Weights
 from jaxthread.nets.drnf import DrnfConfig
 from jaxthread.nets.encoders import mask_of
-from jaxthread.proteins import AMINO_ACIDS
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import AMINO_ACIDS
 from train.batches import Example
 from train.dataset import Dataset
 from train.drnf import DrnfTask

@@ -17,7 +17,7 @@ from jaxthread.nets.contacts import BETA
 from jaxthread.nets.drnf import Drnf
 from jaxthread.nets.ndthreader import Aligned, Ndthreader, shells_of
 from jaxthread.nets.pairs import Scored, lattice_of
-from jaxthread.proteins import Protein, Template
+from jaxthread.values.proteins import Protein, Template
 
 SINGLETON_WEIGHT = 12.0
 """Chosen on the validation pairs."""

@@ -8,9 +8,9 @@ from typing import Literal, get_args
 import numpy as np
 from jaxtyping import Bool
 
-from jaxthread.errors import InputError
-from jaxthread.padding import pad
-from jaxthread.proteins import Protein, Template
+from jaxthread.runtime.padding import pad
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Protein, Template
 
 Decoder = Literal["maxacc", "viterbi"]
 Ends = Literal["local", "global"]

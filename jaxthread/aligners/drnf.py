@@ -7,8 +7,8 @@ from jaxthread.features.inputs import query_inputs, template_inputs
 from jaxthread.features.language import Embedder, Embedding
 from jaxthread.io.weights import Weights
 from jaxthread.nets.drnf import Drnf
-from jaxthread.padding import padded_size
-from jaxthread.proteins import Protein, Template
+from jaxthread.runtime.padding import padded_size
+from jaxthread.values.proteins import Protein, Template
 
 
 class DrnfAligner(NetworkAligner):

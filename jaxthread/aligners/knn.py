@@ -17,8 +17,8 @@ from jaxthread.io.weights import Weights
 from jaxthread.nets.knn import Cells, KnnConfig, cells_of, neighbour_counts, windows
 from jaxthread.nets.pairs import Scored, lattice_of
 from jaxthread.nets.resnets import residue_mask
-from jaxthread.padding import pad, padded_size
-from jaxthread.proteins import Protein
+from jaxthread.runtime.padding import pad, padded_size
+from jaxthread.values.proteins import Protein
 
 GAP_OPEN, GAP_EXTEND = -0.1, -0.0001
 

@@ -9,18 +9,18 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxthread.aligners.networks import Bound, NetworkAligner, Prepared, apply_to_one
-from jaxthread.devices import Replicated
-from jaxthread.distances import BINS
 from jaxthread.features.geometry import alpha_and_beta
 from jaxthread.features.inputs import DistanceInputs, evidence, query_inputs, template_inputs
 from jaxthread.features.language import Embedder, Embedding
 from jaxthread.features.quantised import dequantise, quantise
-from jaxthread.io.text import replacing
 from jaxthread.io.weights import Weights
 from jaxthread.nets.distogram import DistogramNet
 from jaxthread.nets.ndthreader import Ndthreader, Structure, chain_of
-from jaxthread.padding import pad, padded_size
-from jaxthread.proteins import Protein, Template
+from jaxthread.runtime.devices import Replicated
+from jaxthread.runtime.files import replacing
+from jaxthread.runtime.padding import pad, padded_size
+from jaxthread.values.distances import BINS
+from jaxthread.values.proteins import Protein, Template
 
 
 def structure_of(template: Template, levels: np.ndarray) -> Structure:

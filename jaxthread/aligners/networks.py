@@ -12,19 +12,20 @@ import numpy as np
 from cachetools import LRUCache
 from jaxtyping import Array
 
-from jaxthread import crf, programs
+from jaxthread import crf
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
-from jaxthread.alignment import Alignment
-from jaxthread.calibration import Calibration, Outputs
-from jaxthread.devices import Replicated, spread
-from jaxthread.errors import InputError
 from jaxthread.features.inputs import stack
 from jaxthread.features.language import Embedder, Embedding
 from jaxthread.io.weights import Weights
 from jaxthread.nets.pairs import Scored, scaled
-from jaxthread.padding import batches, padded_size
-from jaxthread.progress import tracked
-from jaxthread.proteins import Protein, Template
+from jaxthread.runtime import programs
+from jaxthread.runtime.devices import Replicated, spread
+from jaxthread.runtime.padding import batches, padded_size
+from jaxthread.runtime.progress import tracked
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.calibration import Calibration, Outputs
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Protein, Template
 
 P = TypeVar("P", bound=Protein)
 

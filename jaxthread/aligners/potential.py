@@ -12,9 +12,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxthread import crf
-from jaxthread.distances import EDGES
 from jaxthread.nets.contacts import contact_field, distances, separations
 from jaxthread.nets.pairs import scaled
+from jaxthread.values.distances import EDGES
 
 WIDTHS = np.diff(EDGES, prepend=0)
 CENTRES = EDGES - WIDTHS / 2

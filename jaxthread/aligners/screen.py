@@ -8,15 +8,15 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int8
 
-from jaxthread import programs
 from jaxthread.aligners.ndthreader import NdthreaderAligner
 from jaxthread.aligners.networks import Bound, NetworkAligner, Prepared, apply_to_one
-from jaxthread.devices import spread
 from jaxthread.features.inputs import stack, template_inputs
 from jaxthread.features.quantised import dequantise, quantise
 from jaxthread.nets.screen import Screen, Sketch
-from jaxthread.padding import pad, padded_size
-from jaxthread.proteins import Protein, Template
+from jaxthread.runtime import programs
+from jaxthread.runtime.devices import spread
+from jaxthread.runtime.padding import pad, padded_size
+from jaxthread.values.proteins import Protein, Template
 
 WINDOWS = (120, 240)
 """A protein of twice one of these lengths may have several domains, so its parts get keys too."""

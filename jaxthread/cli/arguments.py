@@ -10,14 +10,14 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from jaxthread.aligners import METHODS
-from jaxthread.alignment import Alignment
-from jaxthread.errors import InputError
+from jaxthread.aligners.loading import METHODS
 from jaxthread.io.formats import formatted, write_alignments
 from jaxthread.io.sources import as_queries, with_distances
 from jaxthread.io.text import write_text
-from jaxthread.proteins import Protein
 from jaxthread.report.terminal import show
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Protein
 
 log = logging.getLogger(__name__)
 

@@ -5,14 +5,16 @@ import logging
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxthread.aligners import LIKELY, SHIPPED
+from jaxthread.aligners.loading import SHIPPED
+from jaxthread.aligners.pairing import LIKELY
 from jaxthread.api import build_model
 from jaxthread.io.alignments import as_fasta, as_text, one_word
 from jaxthread.io.hits import as_table
-from jaxthread.io.text import read_text, remove_scratch, write_text
-from jaxthread.proteins import Protein
-from jaxthread.search.library import Library
-from jaxthread.search.ranking import Hit
+from jaxthread.io.text import read_text, write_text
+from jaxthread.library.ranking import Hit
+from jaxthread.library.store import Library
+from jaxthread.runtime.files import remove_scratch
+from jaxthread.values.proteins import Protein
 from jaxthread.version import __version__
 
 NOTHING_FITS = "no template is likely to have this fold"

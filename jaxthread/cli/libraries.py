@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from jaxthread.aligners import load_aligner, screen_of
+from jaxthread.aligners.loading import load_aligner, screen_of
 from jaxthread.cli.arguments import Language, Weights, check_output, emit
-from jaxthread.errors import InputError
 from jaxthread.io.hits import joined_tables
 from jaxthread.io.structure import is_structure_file, structure_files
-from jaxthread.search.indexing import Shard, add_files, encode_fully, summarise
-from jaxthread.search.library import is_library, open_library
+from jaxthread.library.indexing import Shard, add_files, encode_fully, summarise
+from jaxthread.library.store import is_library, open_library
+from jaxthread.values.errors import InputError
 
 log = logging.getLogger(__name__)
 

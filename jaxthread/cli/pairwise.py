@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from jaxthread.aligners import align_to_best, further_hits, load_aligner
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
+from jaxthread.aligners.loading import load_aligner
+from jaxthread.aligners.pairing import align_to_best, further_hits
 from jaxthread.api import build_model
 from jaxthread.cli.arguments import (
     Distances,
@@ -21,11 +22,11 @@ from jaxthread.cli.arguments import (
     emit_alignments,
     usable_queries,
 )
-from jaxthread.errors import InputError
 from jaxthread.io.coordinates import check_model_path
 from jaxthread.io.formats import Format, check_format
 from jaxthread.io.sources import as_choices, as_query, only, with_distances
-from jaxthread.proteins import Protein, Template
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Protein, Template
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from jaxthread.aligners import LIKELY
+from jaxthread.aligners.pairing import LIKELY
 from jaxthread.api import search_proteins
 from jaxthread.cli.arguments import (
     Distances,
@@ -23,17 +23,17 @@ from jaxthread.cli.arguments import (
     usable_queries,
 )
 from jaxthread.cli.jobs import NOTHING_FITS, Job, digest_of_run
-from jaxthread.errors import InputError
 from jaxthread.io.alignments import one_word
 from jaxthread.io.formats import Format
 from jaxthread.io.hhr import read_hhr
 from jaxthread.io.hits import as_table
 from jaxthread.io.results import folder_names
 from jaxthread.io.sources import as_query, with_distances
-from jaxthread.progress import tracked
-from jaxthread.search.indexing import Shard, templates_at
-from jaxthread.search.named import named_templates
-from jaxthread.search.ranking import SHORTLIST
+from jaxthread.library.indexing import Shard, templates_at
+from jaxthread.library.named import named_templates
+from jaxthread.library.ranking import SHORTLIST
+from jaxthread.runtime.progress import tracked
+from jaxthread.values.errors import InputError
 
 log = logging.getLogger(__name__)
 

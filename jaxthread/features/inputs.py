@@ -11,8 +11,8 @@ from jaxtyping import Array, Float, Int
 from jaxthread.features.geometry import Geometry, geometry
 from jaxthread.features.language import Embedding, LanguageModel, one_hot
 from jaxthread.features.profile import is_deep
-from jaxthread.padding import pad
-from jaxthread.proteins import AMINO_ACIDS, Protein, Template, residue_indices
+from jaxthread.runtime.padding import pad
+from jaxthread.values.proteins import AMINO_ACIDS, Protein, Template, residue_indices
 
 T = TypeVar("T")
 

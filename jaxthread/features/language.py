@@ -11,11 +11,11 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from jaxthread.devices import Replicated, spread
-from jaxthread.errors import InputError
 from jaxthread.io.esm_files import read_esm
 from jaxthread.nets import esm
-from jaxthread.padding import batches_by_length, bucket, pad
+from jaxthread.runtime.devices import Replicated, spread
+from jaxthread.runtime.padding import batches_by_length, bucket, pad
+from jaxthread.values.errors import InputError
 
 TOKENS_PER_BATCH = 512
 TOKEN = {symbol: index for index, symbol in enumerate(esm.VOCABULARY)}

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxthread.numbering import match_residues
-from jaxthread.proteins import AMINO_ACIDS, Profile, Protein
+from jaxthread.values.numbering import match_residues
+from jaxthread.values.proteins import AMINO_ACIDS, Profile, Protein
 
 P = TypeVar("P", bound=Protein)
 

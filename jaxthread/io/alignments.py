@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxthread.alignment import GAP, Alignment
 from jaxthread.io.tsv import format_tsv
+from jaxthread.values.alignment import GAP, Alignment
 
 LINE = 60
 MARGIN = 17

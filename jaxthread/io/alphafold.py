@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from jaxthread.alignment import Alignment
 from jaxthread.io.coordinates import as_mmcif
 from jaxthread.io.results import folder_names
+from jaxthread.values.alignment import Alignment
 
 MOST_TEMPLATES = 4
 """AlphaFold 3 reads no more by default."""

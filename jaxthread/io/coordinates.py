@@ -6,9 +6,9 @@ from pathlib import Path
 import gemmi
 import numpy as np
 
-from jaxthread.errors import InputError
 from jaxthread.io.text import write_text
-from jaxthread.proteins import Template
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Template
 
 NO_DATE = "1970-01-01"
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxthread.distances import BINS, EDGES, Distances, Distogram, Ranges
-from jaxthread.errors import InputError
 from jaxthread.features.geometry import alpha_and_beta
 from jaxthread.io.structure import STRUCTURE_SUFFIX, read_chains
 from jaxthread.io.text import read_text, without_gz
-from jaxthread.numbering import match_residues
-from jaxthread.proteins import Protein
+from jaxthread.values.distances import BINS, EDGES, Distances, Distogram, Ranges
+from jaxthread.values.errors import InputError
+from jaxthread.values.numbering import match_residues
+from jaxthread.values.proteins import Protein
 
 TRROSETTA_CENTRES = np.append(np.inf, np.arange(2.25, 20, 0.5))
 """The first bin is for pairs beyond 20 angstroms."""

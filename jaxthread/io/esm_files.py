@@ -7,8 +7,8 @@ import jax
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError, safe_open
 
-from jaxthread.errors import InputError
 from jaxthread.nets.esm import EsmConfig
+from jaxthread.values.errors import InputError
 
 FILES = ("config.json", "model.safetensors")
 

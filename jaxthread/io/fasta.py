@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
-from jaxthread.errors import InputError
-from jaxthread.proteins import Protein
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Protein
 
 NUCLEOTIDES = re.compile("[ACGTUN]{20,}")
 

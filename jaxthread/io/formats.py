@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from jaxthread.alignment import Alignment
-from jaxthread.errors import InputError
 from jaxthread.io.alignments import as_a3m, as_fasta, as_json, as_residues, as_text
 from jaxthread.io.alphafold import as_job
 from jaxthread.io.modeller import as_pir, pir_files
 from jaxthread.io.text import write_text
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.errors import InputError
 
 Format = Literal["text", "fasta", "a3m", "json", "residues", "pir", "af3"]
 

@@ -9,7 +9,7 @@ from jaxthread.io.alphafold import STANDARD, as_job
 from jaxthread.io.coordinates import as_mmcif, as_pdb
 from jaxthread.io.modeller import pir_files
 from jaxthread.io.text import write_text
-from jaxthread.modelling.model import Model
+from jaxthread.values.model import Model
 
 MODEL = "colabfold/mod1.cif"
 """ColabFold wants a stem like a PDB entry's."""

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxthread.errors import InputError
 from jaxthread.io.text import read_text
+from jaxthread.values.errors import InputError
 
 
 class Report(NamedTuple):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaxthread.errors import InputError
 from jaxthread.io.alignments import SUMMARY, summary
 from jaxthread.io.text import read_text
 from jaxthread.io.tsv import format_tsv
+from jaxthread.values.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxthread.search.ranking import Hit
+    from jaxthread.library.ranking import Hit
 
 COLUMNS = (*SUMMARY, "evalue", "stage")
 

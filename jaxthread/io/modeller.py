@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from jaxthread.alignment import Alignment
 from jaxthread.io.alignments import stacked_rows
 from jaxthread.io.coordinates import as_pdb, pdb_labels
 from jaxthread.io.results import folder_names
-from jaxthread.proteins import Template
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.proteins import Template
 
 LINE = 75
 PLAIN = str.maketrans("UOBZJX", "CKDELA")

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxthread.errors import InputError
 from jaxthread.features.profile import profile_of, weighted_frequencies
 from jaxthread.io.fasta import fasta_records, to_protein
-from jaxthread.proteins import Protein, residue_indices
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Protein, residue_indices
 
 Records = list[tuple[str, str]]
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxthread.errors import InputError
 from jaxthread.features.profile import profile_of, with_profile_of
 from jaxthread.io.fasta import to_protein
 from jaxthread.io.msa import looks_aligned, parse_a3m, parse_stockholm
 from jaxthread.io.text import read_text, without_gz
-from jaxthread.proteins import AMINO_ACIDS, Protein, Template
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import AMINO_ACIDS, Protein, Template
 
 Parser = Callable[[str, str], Protein]
 """From the text and a name to fall back on."""

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from jaxthread.errors import InputError
 from jaxthread.io.distances import read_distances
 from jaxthread.io.fasta import OnError, parse_fasta, refuse, to_protein
 from jaxthread.io.profiles import add_profile, parser_for
 from jaxthread.io.structure import STRUCTURE_SUFFIX, from_biopython, read_choices
 from jaxthread.io.text import read_text, without_gz
-from jaxthread.proteins import Protein, Template
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Protein, Template
 
 if TYPE_CHECKING:
     from Bio.PDB.Chain import Chain

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import gemmi
 import numpy as np
 
-from jaxthread.errors import InputError
 from jaxthread.features.geometry import LONGEST_STEP
 from jaxthread.io.text import read_text, without_gz
-from jaxthread.proteins import AMINO_ACIDS, LEAST_PLDDT, Atoms, Template
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import AMINO_ACIDS, LEAST_PLDDT, Atoms, Template
 
 # The PDB numbers an entry's assemblies .pdb1, .pdb2 and so on.
 STRUCTURE_SUFFIX = re.compile(r"\.(pdb\d*|ent|cif|mmcif)", re.IGNORECASE)

@@ -2,12 +2,11 @@
 
 import gzip
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
-from uuid import uuid4
 
-from jaxthread.errors import InputError
+from jaxthread.runtime.files import replacing
+from jaxthread.values.errors import InputError
 
 
 def without_gz(path: Path) -> Path:
@@ -28,27 +27,6 @@ def read_text(path: Path) -> str:
     if not text.strip():
         raise InputError(f"{path}: the file is empty")
     return text
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid4().hex}{path.suffix}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    except OSError as error:
-        error.filename = path
-        raise
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-def remove_scratch(folder: Path) -> None:
-    """Those of `replacing`'s files that a killed process left behind."""
-    for path in folder.rglob("." + "[0-9a-f]" * 32 + "*"):
-        path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -12,8 +12,6 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from jaxthread.calibration import Calibration
-from jaxthread.errors import InputError
 from jaxthread.features.language import LanguageConfig, TunedConfig
 from jaxthread.io.text import read_text, write_text
 from jaxthread.nets.distogram import DistogramConfig
@@ -22,6 +20,8 @@ from jaxthread.nets.knn import KnnConfig
 from jaxthread.nets.ndthreader import NdthreaderConfig
 from jaxthread.nets.restraints import RestraintConfig
 from jaxthread.nets.screen import ScreenConfig
+from jaxthread.values.calibration import Calibration
+from jaxthread.values.errors import InputError
 
 FORMAT = 3
 CONFIGS: dict[str, type] = {

@@ -16,7 +16,7 @@ from jaxthread.features.geometry import dihedral, unit
 from jaxthread.modelling.folding import descend
 from jaxthread.nets.contacts import distances, separations
 from jaxthread.nets.restraints import Torsions
-from jaxthread.programs import kept
+from jaxthread.runtime.programs import kept
 
 RADII = np.array([1.45, 2.0, 1.6, 1.3, 1.85], np.float32)
 """For N, CA, C, O and CB: half of how near each may come to another residue's, in angstroms."""

@@ -9,17 +9,17 @@ from jaxtyping import Bool, Float
 
 from jaxthread.aligners.ndthreader import NdthreaderAligner
 from jaxthread.aligners.networks import apply_to_one
-from jaxthread.alignment import Alignment
-from jaxthread.calibration import around, linear, sigmoid
-from jaxthread.devices import Replicated
-from jaxthread.features.guide import guide
+from jaxthread.features.aligned_template import guide
 from jaxthread.modelling.backbone import SPANS, Chain, build_backbone, with_phantoms
 from jaxthread.modelling.folding import fold, starting_traces
 from jaxthread.modelling.measures import LDDT_CUTS, LDDT_RADIUS, distance_matrix
-from jaxthread.modelling.model import Model
 from jaxthread.modelling.superposition import superposed
 from jaxthread.nets.restraints import RestraintNet, Restraints, Torsions
-from jaxthread.padding import pad, padded_size
+from jaxthread.runtime.devices import Replicated
+from jaxthread.runtime.padding import pad, padded_size
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.calibration import around, linear, sigmoid
+from jaxthread.values.model import Model
 
 CIS_SPAN = (2.6, 3.3)
 

@@ -9,12 +9,12 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from jaxthread.alignment import Alignment
 from jaxthread.features.geometry import frames
 from jaxthread.modelling.superposition import superposed
 from jaxthread.nets.contacts import distances, separations
 from jaxthread.nets.restraints import Restraints
-from jaxthread.programs import kept
+from jaxthread.runtime.programs import kept
+from jaxthread.values.alignment import Alignment
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxthread.modelling.superposition import superposed
-from jaxthread.proteins import Template
+from jaxthread.values.proteins import Template
 
 Points = Float[np.ndarray, "pair 3"]
 

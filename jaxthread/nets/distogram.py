@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxthread.distances import BINS
 from jaxthread.features.inputs import QueryInputs
 from jaxthread.nets.contacts import may_touch, separation_classes, separations
 from jaxthread.nets.encoders import EvidenceNet, mask_of
 from jaxthread.nets.resnets import DILATIONS, ResNet1D, dot, rematerialised, silent_dense
+from jaxthread.values.distances import BINS
 
 TRACE_EDGES = np.array([5.5, 7.0, 9.0, 12.0, 16.0, 20.0, 26.0])
 """Coarse bins for the C-alphas. They reach past the distogram's, to tell of the overall shape."""

@@ -26,7 +26,7 @@ from jaxthread.nets.pairs import (
     sequence_features,
 )
 from jaxthread.nets.resnets import ResNet2D, dot, residue_mask, silent_dense, small_dense
-from jaxthread.programs import returned
+from jaxthread.runtime.programs import returned
 
 SECONDARY_STRUCTURE = "HGIEBTS-"
 """DSSP's eight states."""

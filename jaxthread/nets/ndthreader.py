@@ -15,7 +15,6 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxthread import crf
-from jaxthread.distances import CONTACT_BINS
 from jaxthread.features.inputs import DistanceInputs, Evidence, TemplateInputs
 from jaxthread.nets.contacts import (
     ALPHA,
@@ -35,7 +34,8 @@ from jaxthread.nets.pairs import (
     sequence_features,
 )
 from jaxthread.nets.resnets import ResNet2D, residue_mask, silent_dense, small_dense
-from jaxthread.programs import returned
+from jaxthread.runtime.programs import returned
+from jaxthread.values.distances import CONTACT_BINS
 
 SHELLS = (
     (ALPHA, 5.0, 1.2),

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from jaxthread import crf
 from jaxthread.nets.resnets import dot
-from jaxthread.proteins import AMINO_ACIDS
+from jaxthread.values.proteins import AMINO_ACIDS
 
 
 class Sized(Protocol):

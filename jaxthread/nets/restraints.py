@@ -14,15 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxthread.distances import BINS, binned
-from jaxthread.features.guide import Guide
+from jaxthread.features.aligned_template import Guide
 from jaxthread.features.inputs import DistanceInputs
 from jaxthread.nets.contacts import distances, separations
 from jaxthread.nets.distogram import TRACE_EDGES, PatchNet
 from jaxthread.nets.encoders import EvidenceNet, mask_of
 from jaxthread.nets.ndthreader import contacts_of, surroundings
 from jaxthread.nets.resnets import ResNet1D, small_dense
-from jaxthread.programs import returned
+from jaxthread.runtime.programs import returned
+from jaxthread.values.distances import BINS, binned
 
 TRACE_CENTRES = np.array([5.0, 6.2, 8.0, 10.5, 14.0, 18.0, 23.0, 33.0], np.float32)
 NEAREST = np.array([0.0, 3.8, 6.1], np.float32)

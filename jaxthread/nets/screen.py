@@ -18,7 +18,7 @@ from jaxthread.nets.encoders import EncoderConfig, mask_of
 from jaxthread.nets.ndthreader import DistanceEncoders
 from jaxthread.nets.pairs import Scored, lattice_of, product_heads
 from jaxthread.nets.resnets import small_dense
-from jaxthread.programs import returned
+from jaxthread.runtime.programs import returned
 
 LONGEST_SEEN = 400
 """The head takes longer proteins for this long, since training shows it none."""

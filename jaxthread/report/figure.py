@@ -4,8 +4,8 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
-from jaxthread.alignment import Alignment
 from jaxthread.report.colours import BANDS, band
+from jaxthread.values.alignment import Alignment
 
 
 def plot(alignment: Alignment, axes: Axes | None = None) -> Axes:

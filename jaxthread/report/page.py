@@ -10,14 +10,14 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from jaxthread.aligners import LIKELY
-from jaxthread.alignment import GAP, Alignment
+from jaxthread.aligners.pairing import LIKELY
 from jaxthread.features.secondary_structure import secondary_structure
 from jaxthread.io.alignments import blocks, summary
 from jaxthread.io.coordinates import as_pdb
-from jaxthread.modelling.model import Model
+from jaxthread.library.ranking import Hit
 from jaxthread.report.colours import BANDS, band
-from jaxthread.search.ranking import Hit
+from jaxthread.values.alignment import GAP, Alignment
+from jaxthread.values.model import Model
 
 FOLDER = Path(__file__).parent
 DETAILED_HITS = 100

@@ -6,9 +6,9 @@ import numpy as np
 from rich.console import Console
 from rich.text import Text
 
-from jaxthread.alignment import Alignment
 from jaxthread.io.alignments import MARGIN, blocks, heading, lines_of
 from jaxthread.report.colours import BANDS, band
+from jaxthread.values.alignment import Alignment
 
 
 def show(alignments: Sequence[Alignment], console: Console) -> None:

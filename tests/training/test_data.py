@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 from numpy.testing import assert_allclose
 
-from jaxthread.calibration import sigmoid
+from jaxthread.values.calibration import sigmoid
 from train.calibrate import logistic
 from train.references import balanced, candidates, remote
 from train.splits import split_superfamilies

@@ -8,10 +8,10 @@ import pytest
 from jax import export
 
 import jaxthread
-from jaxthread import programs
-from jaxthread.aligners import SHIPPED, load_aligner
+from jaxthread.aligners.loading import SHIPPED, load_aligner
 from jaxthread.features.language import one_hot
 from jaxthread.io.weights import read_weights
+from jaxthread.runtime import programs
 from train import restraints
 from train.dataset import Dataset
 from train.feed import feed

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxthread
-from jaxthread.aligners import SHIPPED, load_aligner
+from jaxthread.aligners.loading import SHIPPED, load_aligner
 from jaxthread.io.weights import read_weights
 from train.__main__ import app
 from train.dataset import Dataset

@@ -9,14 +9,14 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from jaxthread.aligners import Aligner
-from jaxthread.errors import InputError
+from jaxthread.aligners.pairing import Aligner
 from jaxthread.io.profiles import add_profile, profiles_in
 from jaxthread.io.structure import read_chains, structure_files
 from jaxthread.io.text import without_gz
-from jaxthread.progress import tracked
-from jaxthread.proteins import Template
-from jaxthread.search.library import Library, Source, is_library, open_library
+from jaxthread.library.store import Library, Source, is_library, open_library
+from jaxthread.runtime.progress import tracked
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Template
 
 if TYPE_CHECKING:
     from jaxthread.aligners.screen import ScreenAligner
@@ -130,7 +130,7 @@ def add_files(
 
 def summarise(library: Library, screen: "ScreenAligner") -> None:
     """Encode the chains that lack a summary under these weights. A killed run loses one group."""
-    from jaxthread.devices import spread
+    from jaxthread.runtime.devices import spread
 
     weights = screen.weights.fingerprint("screen")
     lacking = library.unsummarised(weights)

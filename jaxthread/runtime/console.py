@@ -7,7 +7,7 @@ import sys
 import platformdirs
 import typer
 
-from jaxthread.errors import InputError
+from jaxthread.values.errors import InputError
 
 
 def new_app(description: str) -> typer.Typer:

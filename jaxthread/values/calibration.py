@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxthread.proteins import Protein
+from jaxthread.values.proteins import Protein
 
 PRIOR = 0.02
 """The share of templates taken to have the query's fold before looking at them."""

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxthread.distances import Distances
-from jaxthread.errors import InputError
-from jaxthread.numbering import place_resolved
+from jaxthread.values.distances import Distances
+from jaxthread.values.errors import InputError
+from jaxthread.values.numbering import place_resolved
 
 AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"
 """The column order of every per-amino-acid array. Index 20 stands for any other letter."""

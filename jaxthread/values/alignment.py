@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxthread.calibration import sigmoid
-from jaxthread.proteins import Protein, Template
+from jaxthread.values.calibration import sigmoid
+from jaxthread.values.proteins import Protein, Template
 
 if TYPE_CHECKING:
     from Bio import Align

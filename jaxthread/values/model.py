@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from jaxthread.alignment import Alignment
 from jaxthread.io.coordinates import write_chain
-from jaxthread.proteins import Atoms, Template
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.proteins import Atoms, Template
 
 ATOMS = ("N", "CA", "C", "O", "CB")
 

@@ -17,7 +17,7 @@ import jax
 import jaxlib
 from jax import export
 
-from jaxthread.io.text import replacing
+from jaxthread.runtime.files import replacing
 
 R = TypeVar("R")
 T = TypeVar("T", bound=type)
@@ -36,7 +36,7 @@ def returned(kind: T) -> T:
 @cache
 def code_version() -> str:
     digest = hashlib.sha256(f"{jax.__version__} {jaxlib.__version__} {flax.__version__}".encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxthread.alignment import Alignment
 from jaxthread.features.geometry import LONGEST_STEP, dihedral, frames, geometry
-from jaxthread.proteins import Template
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.proteins import Template
 
 
 class Guide(NamedTuple):

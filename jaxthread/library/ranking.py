@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Bool
 
-from jaxthread.aligners import LIKELY
-from jaxthread.alignment import Alignment
+from jaxthread.aligners.pairing import LIKELY
+from jaxthread.values.alignment import Alignment
 
 SHORTLIST = 32
 """So many of a library's templates get the whole aligner."""

@@ -7,13 +7,13 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from jaxthread.errors import InputError
 from jaxthread.io.profiles import profiles_in
 from jaxthread.io.structure import structure_files
 from jaxthread.io.text import without_gz
-from jaxthread.proteins import Template
-from jaxthread.search.indexing import with_any_profile
-from jaxthread.search.library import Library, Source, open_library
+from jaxthread.library.indexing import with_any_profile
+from jaxthread.library.store import Library, Source, open_library
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Template
 
 SHOWN = 5
 

@@ -17,9 +17,9 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from jaxthread.errors import InputError
-from jaxthread.io.text import replacing
-from jaxthread.proteins import Atoms, Profile, Template
+from jaxthread.runtime.files import replacing
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Atoms, Profile, Template
 
 FORMAT = 1
 DATABASE = "library.sqlite"

@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxthread.aligners import screen_of
+from jaxthread.aligners.loading import screen_of
 from jaxthread.aligners.networks import NetworkAligner, Prepared
 from jaxthread.aligners.screen import ScreenAligner, window_keys
-from jaxthread.alignment import Alignment
-from jaxthread.errors import InputError
 from jaxthread.features.quantised import dequantise
-from jaxthread.proteins import Protein
-from jaxthread.search.indexing import in_groups, summarise
-from jaxthread.search.library import Entry, Library, open_library
-from jaxthread.search.ranking import MOST_DOMAINS, Hit, best, leaders, uncovered
+from jaxthread.library.indexing import in_groups, summarise
+from jaxthread.library.ranking import MOST_DOMAINS, Hit, best, leaders, uncovered
+from jaxthread.library.store import Entry, Library, open_library
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Protein
 
 CANDIDATES = (1000, 3000)
 """A quarter of the templates pass to the second stage, within these bounds; or a tenth if more."""

@@ -1,0 +1,1 @@
+"""Padding, compiling, devices, progress and atomic writes. No biology."""
