@@ -1,30 +1,78 @@
-"""Text in and out of files."""
+"""Bytes and text in and out of files, gzipped or not."""
 
 import gzip
+import io
+import os
+import sys
 import zlib
+from collections import deque
+from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 from jaxthread.runtime.files import replacing
 from jaxthread.values.errors import InputError
+
+STANDARD_STREAM = Path("-")
+MOST_BYTES = 2**30
+"""Of one file, unpacked."""
+CHUNK = 2**20
+UNMEASURED_CHUNKS = 32
+"""A gzip file that unpacks to more is measured before it is held in memory."""
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+def as_path(source: str | os.PathLike[str]) -> Path:
+    """A `~user` who is unknown stays as written, as in a shell; `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(source))  # noqa: PTH111
 
 
 def without_gz(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
-def read_text(path: Path) -> str:
-    """A file's text with Unix line ends, decompressed if its name ends in `.gz`."""
-    opener = open if path == without_gz(path) else gzip.open
+def check_size(path: Path, size: int) -> None:
+    if size > MOST_BYTES:
+        raise InputError(
+            f"{path}: too large; the limit for one file is {MOST_BYTES / 2**30:g} GiB, unpacked"
+        )
+
+
+def chunks(path: Path, file: BinaryIO | gzip.GzipFile) -> Iterator[bytes]:
+    size = 0
+    while chunk := file.read(CHUNK):
+        check_size(path, size := size + len(chunk))
+        yield chunk
+
+
+def unpacked(path: Path, stored: bytes) -> bytes:
+    rest = chunks(path, gzip.GzipFile(fileobj=io.BytesIO(stored)))
+    start = list(islice(rest, UNMEASURED_CHUNKS))
+    return gzip.decompress(stored) if deque(rest, 1) else b"".join(start)
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's contents, unpacked if gzipped, up to `MOST_BYTES`. `-` is standard input."""
     try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            # HH-suite's databases end each entry with a null.
-            text: str = file.read().removesuffix("\0")
+        if path != STANDARD_STREAM:
+            check_size(path, path.stat().st_size)
+        with nullcontext(sys.stdin.buffer) if path == STANDARD_STREAM else path.open("rb") as file:
+            stored = b"".join(chunks(path, file))
+        return unpacked(path, stored) if stored.startswith(GZIP_MAGIC) else stored
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def read_text(path: Path) -> str:
+    """`read_bytes` as text, with Unix line ends."""
+    file = io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig", "replace")
+    # HH-suite's databases end each entry with a null.
+    text = file.read().removesuffix("\0")
     if "\0" in text:
-        raise InputError(f"{path}: not UTF-8 text (save it as such, or name a gzipped file *.gz)")
-    if not text.strip():
+        raise InputError(f"{path}: not UTF-8 text; save it as such, gzipped or not")
+    if not text or text.isspace():
         raise InputError(f"{path}: the file is empty")
     return text
 
