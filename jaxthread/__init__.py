@@ -1,11 +1,9 @@
 """Protein threading in JAX. Importing this loads neither JAX nor any weights."""
 
 from jaxthread.api import align, align_many, align_repeats, build_model, search, search_many
-from jaxthread.library.ranking import Hit
 from jaxthread.modelling.measures import gdt_ts, lddt, tm_score
-from jaxthread.values.alignment import Alignment
+from jaxthread.results import Alignment, Hit, Model
 from jaxthread.values.errors import InputError
-from jaxthread.values.model import Model
 
 __all__ = [
     "Alignment",

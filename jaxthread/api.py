@@ -19,11 +19,11 @@ from jaxthread.io.sources import (
     with_distances,
 )
 from jaxthread.library.indexing import templates_at
-from jaxthread.library.ranking import SHORTLIST, Hit, for_modelling
+from jaxthread.library.ranking import SHORTLIST, for_modelling
 from jaxthread.library.store import Library
-from jaxthread.values.alignment import Alignment
+from jaxthread.results import Alignment, Hit, Hits, Model
+from jaxthread.values import alignment, hit
 from jaxthread.values.errors import InputError
-from jaxthread.values.model import Model
 from jaxthread.values.proteins import Protein
 
 MOST_TEMPLATES = 32
@@ -89,7 +89,8 @@ def align_many(
     if len(decoding.anchors):
         for query, some in zip(queries, choices, strict=True):
             decoding.check(query, only(some, "an anchor"))
-    return align_to_best(load_aligner(**settings), queries, choices, decoding) if sources else []
+    found = align_to_best(load_aligner(**settings), queries, choices, decoding) if sources else []
+    return list(map(Alignment.of, found))
 
 
 def align_repeats(
@@ -97,7 +98,7 @@ def align_repeats(
 ) -> list[Alignment]:
     """`align`'s result, then each further one that is likely and in another register."""
     first, (decoding, settings) = align(query, template, **options), split_options(options)
-    return further_hits(load_aligner(**settings), first, most, decoding)
+    return list(map(Alignment.of, further_hits(load_aligner(**settings), first, most, decoding)))
 
 
 def search_proteins(
@@ -115,7 +116,7 @@ def search_proteins(
     from jaxthread.library.cascade import searching  # brings in JAX
 
     with searching(aligner, library, shortlist) as loaded:
-        yield from (loaded.hits(query, top) for query in queries)
+        yield from (Hits.of(loaded.hits(query, top)) for query in queries)
 
 
 def search(
@@ -152,19 +153,23 @@ def search_many(
 
 
 def build_model(
-    alignments: Alignment | Sequence[Alignment] | Sequence[Hit], *, seed: int = 0
+    alignments: alignment.Alignment | Sequence[alignment.Alignment] | Sequence[hit.Hit],
+    *,
+    seed: int = 0,
 ) -> Model:
     """The query's backbone, from one alignment or several. Side chains are not built.
 
     Given the hits of a search, it takes the best few, and one for each domain.
     """
-    given: list[Any] = [alignments] if isinstance(alignments, Alignment) else list(alignments)
-    chosen = for_modelling(given) if given and isinstance(given[0], Hit) else given
+    given: list[Any] = (
+        [alignments] if isinstance(alignments, alignment.Alignment) else list(alignments)
+    )
+    chosen = for_modelling(given) if given and isinstance(given[0], hit.Hit) else given
     if not 0 < len(chosen) <= MOST_TEMPLATES:
         raise InputError(f"a model takes 1 to {MOST_TEMPLATES} alignments, not {len(chosen)}")
-    if len({alignment.query.sequence for alignment in chosen}) > 1:
+    if len({one.query.sequence for one in chosen}) > 1:
         raise InputError("a model's alignments must all be of one query")
     reader = reader_with("restraints", *chosen[0].folders)
     from jaxthread.modelling.builder import Builder  # brings in JAX
 
-    return Builder(reader).build(chosen, seed)
+    return Model.of(Builder(reader).build(chosen, seed))

@@ -11,9 +11,9 @@ from rich.console import Console
 
 from jaxthread import Alignment, Hit, Model
 from jaxthread.features.secondary_structure import secondary_structure
-from jaxthread.library.ranking import Hits
 from jaxthread.report.page import report
 from jaxthread.report.terminal import show
+from jaxthread.results import Hits
 from jaxthread.values.model import ATOMS
 from jaxthread.values.proteins import Protein
 

@@ -75,6 +75,16 @@ def test_align_many_is_align_in_order(capsid, examples):
     assert jaxthread.align_many([]) == []
 
 
+def test_all_that_is_returned_can_write_and_draw_itself(capsid, data):
+    (repeat,) = jaxthread.align_repeats(capsid.sequence, capsid, most=1)
+    hits = jaxthread.search(capsid.sequence, data / "1A8O.cif.gz")
+    model = jaxthread.build_model(hits)
+    assert model.alignments == (hits[0].alignment,)
+    assert all(isinstance(a, jaxthread.Alignment) for a in (repeat, *model.alignments))
+    assert (type(hits[0]), type(model)) == (jaxthread.Hit, jaxthread.Model)
+    assert all("1A8O" in shown._repr_html_() for shown in (repeat, hits, hits[0], model))
+
+
 def test_a_single_residue_still_gives_a_result(capsid):
     alignment = jaxthread.align("W", capsid)
     assert len(alignment.pairs) == 1

@@ -11,8 +11,8 @@ from jaxthread.api import build_model
 from jaxthread.io.alignments import as_fasta, as_text, one_word
 from jaxthread.io.hits import as_table
 from jaxthread.io.text import read_text, write_text
-from jaxthread.library.ranking import Hit
 from jaxthread.library.store import Library
+from jaxthread.results import Hit
 from jaxthread.runtime.files import remove_scratch
 from jaxthread.values.proteins import Protein
 from jaxthread.version import __version__

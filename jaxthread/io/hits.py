@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jaxthread.io.alignments import SUMMARY, summary
 from jaxthread.io.text import read_text
 from jaxthread.io.tsv import format_tsv
 from jaxthread.values.errors import InputError
-
-if TYPE_CHECKING:
-    from jaxthread.library.ranking import Hit
+from jaxthread.values.hit import Hit
 
 COLUMNS = (*SUMMARY, "evalue", "stage")
 
 
-def as_table(hits: Sequence["Hit"]) -> str:
+def as_table(hits: Sequence[Hit]) -> str:
     rows = (
         [*summary(hit.alignment).values(), float(f"{hit.evalue:.2g}"), hit.stage] for hit in hits
     )

@@ -14,10 +14,11 @@ from jaxthread.aligners.networks import NetworkAligner, Prepared
 from jaxthread.aligners.screen import ScreenAligner, window_keys
 from jaxthread.features.quantised import dequantise
 from jaxthread.library.indexing import in_groups, summarise
-from jaxthread.library.ranking import MOST_DOMAINS, Hit, best, leaders, uncovered
+from jaxthread.library.ranking import MOST_DOMAINS, best, leaders, uncovered
 from jaxthread.library.store import Entry, Library, open_library
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.errors import InputError
+from jaxthread.values.hit import Hit
 from jaxthread.values.proteins import Protein
 
 CANDIDATES = (1000, 3000)

@@ -1,45 +1,19 @@
-"""Hits, and which of them to report."""
+"""Which hits to report, and which to build a model on."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from jaxtyping import Bool
 
 from jaxthread.aligners.pairing import LIKELY
 from jaxthread.values.alignment import Alignment
+from jaxthread.values.hit import Hit
 
 SHORTLIST = 32
 """So many of a library's templates get the whole aligner."""
 SHORTEST_DOMAIN = 45
 MOST_DOMAINS = 16
 TEMPLATES_PER_MODEL = 3
-
-
-@dataclass(frozen=True)
-class Hit:
-    name: str
-    probability: float
-    """That the template shares the query's fold."""
-    expected_tm: float
-    alignment: Alignment
-    evalue: float
-    """How many templates of other folds a library of this size would score as high."""
-    stage: Literal["full", "screen"] = "full"
-    """Hits past the shortlist have only the screen's rougher alignment and estimates."""
-
-    def _repr_html_(self) -> str:
-        return self.alignment._repr_html_()
-
-
-class Hits(list[Hit]):
-    """A list that a notebook draws as a table."""
-
-    def _repr_html_(self) -> str:
-        from jaxthread.report.page import fragment
-
-        return fragment(hits=self)
 
 
 def coverage(alignment: Alignment) -> Bool[np.ndarray, " query"]:
@@ -76,12 +50,12 @@ def best(hits: Iterable[Hit], top: int) -> list[Hit]:
     """Best first. Among the `top` (0 for all), each domain's best hit has a place."""
     ranked = sorted(hits, key=lambda hit: (-hit.alignment.score, hit.name))
     if not top:
-        return Hits(ranked)
+        return ranked
     leading = leaders(hit.alignment for hit in ranked if hit.stage == "full")
     kept = sorted(range(len(ranked)), key=lambda i: i > 0 and ranked[i].alignment not in leading)[
         :top
     ]
-    return Hits(ranked[i] for i in sorted(kept))
+    return [ranked[i] for i in sorted(kept)]
 
 
 def for_modelling(hits: Sequence[Hit]) -> list[Alignment]:

@@ -14,9 +14,9 @@ from jaxthread.aligners.pairing import LIKELY
 from jaxthread.features.secondary_structure import secondary_structure
 from jaxthread.io.alignments import blocks, summary
 from jaxthread.io.coordinates import as_pdb
-from jaxthread.library.ranking import Hit
 from jaxthread.report.colours import BANDS, band
 from jaxthread.values.alignment import GAP, Alignment
+from jaxthread.values.hit import Hit
 from jaxthread.values.model import Model
 
 FOLDER = Path(__file__).parent

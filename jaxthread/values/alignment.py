@@ -1,6 +1,5 @@
 """The result of aligning a query to a template."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,9 +12,6 @@ from jaxthread.values.proteins import Protein, Template
 
 if TYPE_CHECKING:
     from Bio import Align
-    from matplotlib.axes import Axes
-
-    from jaxthread.io.formats import Format
 
 GAP = -1
 
@@ -89,30 +85,6 @@ class Alignment:
             [row.encode() for row in self.rows()]
         )
         return Align.Alignment(records, coordinates)
-
-    # The writers and drawings depend on this class, so they are imported when they are called.
-
-    def format(self, style: "Format" = "text") -> str:
-        from jaxthread.io.formats import formatted
-
-        return formatted([self], style)
-
-    def write(self, path: str | os.PathLike[str], style: "Format | None" = None) -> None:
-        """With no `style`, by the name's ending."""
-        from jaxthread.io.formats import write_alignments
-
-        write_alignments(Path(path).expanduser(), [self], style)
-
-    def plot(self, axes: "Axes | None" = None) -> "Axes":
-        """The marginals, with the chosen pairs coloured by confidence."""
-        from jaxthread.report.figure import plot
-
-        return plot(self, axes)
-
-    def _repr_html_(self) -> str:
-        from jaxthread.report.page import fragment
-
-        return fragment(alignment=self)
 
     def __repr__(self) -> str:
         return (

@@ -1,13 +1,10 @@
 """A 3D model of the query's backbone."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxthread.io.coordinates import write_chain
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.proteins import Atoms, Template
 
@@ -41,21 +38,6 @@ class Model:
             atoms=Atoms(residues, np.array(ATOMS, "S4")[kinds], self.atoms[residues, kinds]),
             plddt=100 * self.confidence,
         )
-
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """As PDB or mmCIF, by the name's ending, with 100 x `confidence` as the B-factor."""
-        write_chain(Path(path).expanduser(), self.as_template())
-
-    def hand_off(self, folder: str | os.PathLike[str]) -> None:
-        """Write inputs for AlphaFold 3, MODELLER, ColabFold, Boltz-2, PyMOL and ChimeraX."""
-        from jaxthread.io.handoff import write_handoff
-
-        write_handoff(Path(folder).expanduser(), self)
-
-    def _repr_html_(self) -> str:
-        from jaxthread.report.page import fragment
-
-        return fragment(model=self)
 
     def __repr__(self) -> str:
         names = ", ".join(alignment.template.name for alignment in self.alignments)

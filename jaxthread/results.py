@@ -1,0 +1,93 @@
+"""What users hold: the plain values of `values/`, able to write and draw themselves."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self
+
+from jaxthread.io.coordinates import write_chain
+from jaxthread.io.formats import Format, formatted, write_alignments
+from jaxthread.io.handoff import write_handoff
+from jaxthread.io.text import as_path
+from jaxthread.values import alignment, hit, model
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def fields_of(value: Any, **changed: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(value)} | changed
+
+
+def drawn(**shown: Any) -> str:
+    from jaxthread.report.page import fragment  # Jinja is slow to import
+
+    return fragment(**shown)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Alignment(alignment.Alignment):
+    """A query aligned to a template, with a confidence for each pair."""
+
+    @classmethod
+    def of(cls, plain: alignment.Alignment) -> Self:
+        return plain if isinstance(plain, cls) else cls(**fields_of(plain))
+
+    def format(self, style: Format = "text") -> str:
+        return formatted([self], style)
+
+    def write(self, path: str | os.PathLike[str], style: Format | None = None) -> None:
+        """With no `style`, by the name's ending."""
+        write_alignments(as_path(path), [self], style)
+
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        """The marginals, with the chosen pairs coloured by confidence."""
+        from jaxthread.report.figure import plot  # Matplotlib is slow to import
+
+        return plot(self, axes)
+
+    def _repr_html_(self) -> str:
+        return drawn(alignment=self)
+
+
+@dataclass(frozen=True)
+class Hit(hit.Hit):
+    """A template that a search has found."""
+
+    alignment: Alignment
+
+    def _repr_html_(self) -> str:
+        return drawn(alignment=self.alignment)
+
+
+class Hits(list[Hit]):
+    """A list that a notebook draws as a table."""
+
+    @classmethod
+    def of(cls, plain: Iterable[hit.Hit]) -> Self:
+        return cls(Hit(**fields_of(h, alignment=Alignment.of(h.alignment))) for h in plain)
+
+    def _repr_html_(self) -> str:
+        return drawn(hits=self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(model.Model):
+    """The query's backbone. Side chains are not built."""
+
+    alignments: tuple[Alignment, ...]
+
+    @classmethod
+    def of(cls, plain: model.Model) -> Self:
+        return cls(**fields_of(plain, alignments=tuple(map(Alignment.of, plain.alignments))))
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """As PDB or mmCIF, by the name's ending, with 100 x `confidence` as the B-factor."""
+        write_chain(as_path(path), self.as_template())
+
+    def hand_off(self, folder: str | os.PathLike[str]) -> None:
+        """Write inputs for AlphaFold 3, MODELLER, ColabFold, Boltz-2, PyMOL and ChimeraX."""
+        write_handoff(as_path(folder), self)
+
+    def _repr_html_(self) -> str:
+        return drawn(model=self)

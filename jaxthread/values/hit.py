@@ -1,0 +1,19 @@
+"""A template that a search has found."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from jaxthread.values.alignment import Alignment
+
+
+@dataclass(frozen=True)
+class Hit:
+    name: str
+    probability: float
+    """That the template shares the query's fold."""
+    expected_tm: float
+    alignment: Alignment
+    evalue: float
+    """How many templates of other folds a library of this size would score as high."""
+    stage: Literal["full", "screen"] = "full"
+    """Hits past the shortlist have only the screen's rougher alignment and estimates."""
