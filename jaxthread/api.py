@@ -1,12 +1,12 @@
 """The public functions."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
 from jaxthread.aligners.loading import load_aligner, reader_with
 from jaxthread.aligners.pairing import align_to_best, further_hits
+from jaxthread.io.overwriting import Inputs, inputs_among
 from jaxthread.io.sources import (
     PathLike,
     QuerySource,
@@ -18,15 +18,21 @@ from jaxthread.io.sources import (
     read_once,
     with_distances,
 )
+from jaxthread.io.text import as_path
 from jaxthread.library.indexing import templates_at
 from jaxthread.library.ranking import SHORTLIST, for_modelling
 from jaxthread.library.store import Library
 from jaxthread.results import Alignment, Hit, Hits, Model
+from jaxthread.runtime.startup import check_not_forked
 from jaxthread.values import alignment, hit
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Protein
 
+if TYPE_CHECKING:
+    from jaxthread.aligners.networks import NetworkAligner
+
 MOST_TEMPLATES = 32
+FILE_OPTIONS = ("weights", "language_model", "distances", "template_profile")
 
 
 class Settings(TypedDict, total=False):
@@ -62,6 +68,16 @@ def split_options(options: Mapping[str, Any]) -> tuple[Decoding, dict[str, Any]]
     return decoding, {k: v for k, v in options.items() if k in Settings.__annotations__}
 
 
+def ready_aligner(**settings: Any) -> "NetworkAligner":
+    """`load_aligner`, in a process that is fit to run it."""
+    check_not_forked()
+    aligner = load_aligner(**settings)
+    from jaxthread.runtime.programs import mend_cache  # brings in JAX
+
+    mend_cache()
+    return aligner
+
+
 def align(query: QuerySource, template: TemplateSource, **options: Unpack[Options]) -> Alignment:
     """Align a sequence to a structure.
 
@@ -89,8 +105,12 @@ def align_many(
     if len(decoding.anchors):
         for query, some in zip(queries, choices, strict=True):
             decoding.check(query, only(some, "an anchor"))
-    found = align_to_best(load_aligner(**settings), queries, choices, decoding) if sources else []
-    return list(map(Alignment.of, found))
+    found = align_to_best(ready_aligner(**settings), queries, choices, decoding) if sources else []
+    shared = inputs_among(*(value for key, value in options.items() if key in FILE_OPTIONS))
+    return [
+        Alignment.of(one, shared + inputs_among(*pair))
+        for one, pair in zip(found, sources, strict=True)
+    ]
 
 
 def align_repeats(
@@ -98,7 +118,8 @@ def align_repeats(
 ) -> list[Alignment]:
     """`align`'s result, then each further one that is likely and in another register."""
     first, (decoding, settings) = align(query, template, **options), split_options(options)
-    return list(map(Alignment.of, further_hits(load_aligner(**settings), first, most, decoding)))
+    found = further_hits(ready_aligner(**settings), first, most, decoding)
+    return [Alignment.of(one, first.inputs) for one in found]
 
 
 def search_proteins(
@@ -107,16 +128,17 @@ def search_proteins(
     top: int,
     shortlist: int,
     settings: Mapping[str, Any],
+    inputs: Inputs = (),
 ) -> Iterator[list[Hit]]:
     if min(top, shortlist) < 0:
         raise InputError("top and shortlist are counts, with 0 for all")
     if not queries:
         return
-    aligner = load_aligner(**settings)
+    aligner = ready_aligner(**settings)
     from jaxthread.library.cascade import searching  # brings in JAX
 
-    with searching(aligner, library, shortlist) as loaded:
-        yield from (Hits.of(loaded.hits(query, top)) for query in queries)
+    with searching(aligner, library, int(shortlist)) as loaded:
+        yield from (Hits.of(loaded.hits(query, int(top)), inputs) for query in queries)
 
 
 def search(
@@ -133,7 +155,9 @@ def search(
     The `shortlist` best (0 for all) get the whole aligner, and the rest a rougher one.
     """
     protein = with_distances(as_query(query), distances)
-    (hits,) = search_many([protein], templates, top=top, shortlist=shortlist, **settings)
+    inputs = inputs_among(query, templates, distances, *settings.values())
+    with templates_at(as_path(templates)) as library:
+        (hits,) = search_proteins([protein], library, top, shortlist, settings, inputs)
     return hits
 
 
@@ -146,10 +170,13 @@ def search_many(
     **settings: Unpack[Settings],
 ) -> Iterator[list[Hit]]:
     """`search` for each query in turn, with one load. `queries` may be a FASTA file of many."""
-    sources: Any = queries if isinstance(queries, list | tuple | set | Iterator) else [queries]
+    sources: Any = (
+        list(queries) if isinstance(queries, list | tuple | set | Iterator) else [queries]
+    )
     proteins = [protein for source in sources for protein in as_queries(source)]
-    with templates_at(Path(templates).expanduser()) as library:
-        yield from search_proteins(proteins, library, top, shortlist, settings)
+    inputs = inputs_among(*sources, templates, *settings.values())
+    with templates_at(as_path(templates)) as library:
+        yield from search_proteins(proteins, library, top, shortlist, settings, inputs)
 
 
 def build_model(
@@ -169,6 +196,7 @@ def build_model(
         raise InputError(f"a model takes 1 to {MOST_TEMPLATES} alignments, not {len(chosen)}")
     if len({one.query.sequence for one in chosen}) > 1:
         raise InputError("a model's alignments must all be of one query")
+    check_not_forked()
     reader = reader_with("restraints", *chosen[0].folders)
     from jaxthread.modelling.builder import Builder  # brings in JAX
 

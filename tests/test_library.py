@@ -1,5 +1,6 @@
 """Storing templates. None of this needs a network."""
 
+import os
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -60,6 +61,107 @@ def test_a_moved_folder_adds_nothing_and_another_removes_nothing(folder, capsid)
     assert indexed(folder.rename(folder.with_name("moved"))) == NAMES
     write_chain(folder / "other.pdb", capsid)
     assert indexed(folder) == ["other", *NAMES]
+
+
+def lengths(folder):
+    with open_library(folder.with_name("library")) as library:
+        return {entry.name: entry.length for entry in library.entries()}
+
+
+@pytest.mark.parametrize(("place", "given"), [("moved", "moved"), ("all/moved", "all")])
+def test_a_folder_that_was_moved_and_edited_is_followed(folder, capsid, place, given):
+    indexed(folder)
+    moved = shutil.copytree(folder, folder.parent / place, copy_function=shutil.copy)
+    shutil.rmtree(folder)
+    (moved / "0/t0.pdb").unlink()
+    write_chain(moved / "1/t1.pdb", capsid)
+    assert indexed(folder.with_name(given)) == NAMES[1:]
+    assert lengths(folder)["t1"] == len(capsid)
+
+
+def test_a_deleted_folder_is_not_taken_for_another_with_the_same_names(folder, capsid):
+    indexed(folder)
+    shutil.rmtree(folder)
+    write_chain(folder.with_name("batch") / "0/t0.pdb", capsid)
+    assert len(indexed(folder.with_name("batch"))) == len(NAMES) + 1
+
+
+@pytest.mark.parametrize("order", [("1", ""), ("", "1"), ("1/t1.pdb", "1", ""), ("", "1/t1.pdb")])
+def test_a_folder_and_its_parts_are_one(folder, capsid, order):
+    library = folder.with_name("library")
+    for part in order[:-1]:
+        indexed(folder / part, library)
+    write_chain(folder / "1/t1.pdb", capsid)
+    assert indexed(folder / order[-1], library) == NAMES
+    assert lengths(folder)["t1"] == len(capsid)
+    (folder / "1/t3.pdb").unlink()
+    assert indexed(folder / "1", library) == ["t0", "t1", "t2", "t4", "t5"]
+
+
+def test_a_part_that_was_deleted_leaves_with_the_whole(folder):
+    indexed(folder / "1", folder.with_name("library"))
+    shutil.rmtree(folder / "1")
+    assert indexed(folder) == NAMES[::2]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_file_in_two_folders_counts_once_until_it_leaves_both(folder, command, step):
+    both = [folder, shutil.copytree(folder, folder.with_name("copy"))]
+    assert list(map(indexed, both)) == [NAMES] * 2
+    for one, left in zip(both[::step], (NAMES, NAMES[1:]), strict=True):
+        (one / "0/t0.pdb").unlink()
+        assert indexed(one) == left
+    assert "4 chains" in command("remove", folder.with_name("library"), "t1")[2]
+
+
+def test_a_file_that_became_unreadable_is_not_searched_until_it_is_mended(folder):
+    indexed(folder)
+    good = (folder / "0/t0.pdb").read_bytes()
+    (folder / "0/t0.pdb").write_text("<html>")
+    assert indexed(folder) == indexed(folder, keep_missing=True) == NAMES[1:]
+    (folder / "0/t0.pdb").write_bytes(good)
+    assert indexed(folder) == NAMES
+
+
+def test_a_change_that_keeps_size_and_time_is_found_on_request(folder):
+    indexed(folder)
+    status = (path := folder / "0/t0.pdb").stat()
+    path.write_bytes(b"x" * status.st_size)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert indexed(folder, trust_stamps=False) == NAMES[1:]
+
+
+def test_odd_names_loops_and_pipes_stop_nothing(folder):
+    (folder / "0/t0.pdb").rename(folder / os.fsdecode(b"\xe9.pdb"))
+    (folder / "loop.pdb").symlink_to("loop.pdb")
+    (folder / "0/up").symlink_to("..")
+    os.mkfifo(folder / "pipe.pdb")
+    assert indexed(folder) == indexed(folder) == ["\\xe9", *NAMES[1:]]
+
+
+def test_the_first_format_is_read_as_it_is_and_migrated_by_indexing(folder, command):
+    indexed(folder)
+    library = folder.with_name("library")
+    with open_library(library) as opened:
+        opened.database.executescript("DROP TABLE folders; PRAGMA user_version = 1")
+    (library / "encodings").mkdir()
+    before = (library / DATABASE).read_bytes()
+    with open_library(library) as opened:
+        opened.run("PRAGMA query_only = ON")
+        assert [opened.template(entry).name for entry in opened.entries()] == NAMES
+    assert "6 chains" in command("merge", library, "-o", folder.with_name("merged"))[2]
+    assert (library / DATABASE).read_bytes() == before
+
+    (folder / "0/t0.pdb").unlink()
+    assert indexed(folder.rename(folder.with_name("moved"))) == NAMES[1:]
+    with open_library(library) as opened:
+        assert opened.version() == 2
+
+
+def test_another_programs_database_is_left_alone(folder):
+    sqlite3.connect(folder / DATABASE).execute("CREATE TABLE books (title)").connection.close()
+    with pytest.raises(InputError, match="another program's"):
+        indexed(folder, folder)
 
 
 def test_removing_by_name(folder, command):

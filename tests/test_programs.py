@@ -1,22 +1,34 @@
+import multiprocessing
 import subprocess
 import sys
+import warnings
 
 import jax
 import numpy as np
 import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
+import jaxthread
 from jaxthread.nets.screen import Sketch
-from jaxthread.runtime import programs
+from jaxthread.runtime import programs, startup
 
 
 @pytest.fixture
 def cache(tmp_path):
-    earlier = jax.config.jax_compilation_cache_dir
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path))
+    settings = {
+        "jax_compilation_cache_dir": str(tmp_path),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+
+    def apply(values):
+        for name, value in values.items():
+            jax.config.update(name, value)
+        compilation_cache.reset_cache()
+
+    earlier = {name: getattr(jax.config, name) for name in settings}
+    apply(settings)
     yield tmp_path
-    jax.config.update("jax_compilation_cache_dir", earlier)
-    compilation_cache.reset_cache()
+    apply(earlier)
 
 
 def test_a_kept_program_is_traced_once_for_each_setting_and_shape(cache):
@@ -33,6 +45,36 @@ def test_a_kept_program_is_traced_once_for_each_setting_and_shape(cache):
             assert scaled(factor, Sketch(size, np.ones(size))).vectors.tolist() == [factor] * size
     assert (traces, len(list(cache.glob("traced/*")))) == ([2, 5, 2], 3)
     assert jax.grad(lambda x: scaled(7, Sketch(1, x)).vectors)(1.0) == 7
+
+
+@pytest.mark.parametrize("files", ["traced/*[0-9a-f]", "*-cache"])
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_a_truncated_cache_heals_itself(cache, files, share):
+    doubled = programs.kept()(lambda x: 2 * x)
+
+    def as_a_new_process():
+        for cached in (programs.program, startup.drop_damaged_code):
+            cached.cache_clear()
+        programs.mend_cache()
+        with warnings.catch_warnings(action="error"):
+            assert doubled(np.ones(3)).tolist() == [2, 2, 2]
+        return {path: path.stat().st_size for path in cache.glob(files)}
+
+    as_a_new_process()
+    sizes = as_a_new_process()
+    for path, size in sizes.items():
+        path.write_bytes(path.read_bytes()[: int(share * size)])
+    assert sizes
+    assert as_a_new_process() == pytest.approx(sizes, rel=0.2)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_is_told_to_spawn(capsid):
+    jax.devices()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        result = pool.apply_async(jaxthread.align, (capsid.sequence, capsid))
+        with pytest.raises(RuntimeError, match="spawn"):
+            result.get(60)
 
 
 def test_help_imports_no_jax():

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxthread
-from jaxthread.aligners.loading import SHIPPED, load_aligner
+from jaxthread.aligners.loading import SHIPPED
 from jaxthread.io.coordinates import write_chain
 from jaxthread.io.structure import read_template
 from jaxthread.io.weights import Network, read_weights, write_weights
@@ -57,7 +57,7 @@ def test_the_screen_finds_a_remote_domain_and_every_template_gets_a_hit(dehydrog
     assert hits[-1].evalue > 1
 
 
-def test_a_library_a_folder_and_kept_encodings_all_agree(capsid, folder, library, monkeypatch):
+def test_a_library_a_folder_and_one_pair_all_agree(capsid, folder, library):
     first = jaxthread.search(capsid.sequence, library, shortlist=2)
     assert outcome(jaxthread.search(capsid.sequence, folder, shortlist=2)) == outcome(first)
     full = next(hit for hit in first if hit.stage == "full")
@@ -65,12 +65,6 @@ def test_a_library_a_folder_and_kept_encodings_all_agree(capsid, folder, library
         full.probability
         == jaxthread.align(capsid.sequence, folder / f"{full.name}.pdb").probability
     )
-
-    aligner = load_aligner()
-    for key in [key for key in aligner.cache if key[0] == "template"]:
-        del aligner.cache[key]
-    monkeypatch.setattr(aligner, "template_arrays", None)
-    assert outcome(jaxthread.search(capsid.sequence, library, shortlist=2)) == outcome(first)
 
 
 def test_each_domain_gets_a_hit_and_a_part_of_the_model(capsid, other, library):

@@ -1,6 +1,8 @@
 """The public functions and commands, with the shipped weights on real proteins."""
 
 import csv
+import gzip
+import io
 import json
 import runpy
 import shutil
@@ -44,6 +46,41 @@ def test_the_example(command, examples, dehydrogenases, tmp_path):
     native, model = dehydrogenases[0], read_template(results / "model.pdb")
     assert model.sequence == native.sequence
     assert tm_score(model.alpha_carbons, native.alpha_carbons, len(native)) > 0.75
+
+
+def test_runs_into_the_templates_folder_keep_apart(command, capsid, data, tmp_path):
+    shutil.copy(data / "1A8O.cif.gz", tmp_path)
+    out = tmp_path / "out"
+    for sequence in (capsid.sequence, capsid.sequence[1:]):
+        assert command("thread", sequence, tmp_path, "-o", out)[0] == 0
+    for name, length in (("query", 70), ("query_2", 69)):
+        assert len(read_template(out / name / "model.pdb")) == length
+        assert (out / name / "hits.tsv").read_text().count("\n") == 2
+    assert "done already" in command("thread", capsid.sequence[1:], tmp_path, "-o", out)[2]
+
+
+def test_the_format_follows_the_ending(command, capsid, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(capsid.sequence.encode())))
+    assert command("align", "-", data / "1A8O.cif.gz", "-o", "-")[1].startswith("query against")
+    for job, name, start in [
+        ("align", "x.pir", ">P1;"),
+        ("align", "x.out", "query against"),
+        ("search", "x.tsv.gz", "query\ttemplate"),
+        ("search", "x.fasta", ">query"),
+        ("model", "x.cif.gz", "data_"),
+    ]:
+        assert command(job, capsid.sequence, data / "1A8O.cif.gz", "-o", tmp_path / name)[0] == 0
+        with (gzip.open if name.endswith(".gz") else open)(tmp_path / name, "rt") as file:
+            assert file.read().startswith(start)
+
+
+def test_a_result_does_not_overwrite_what_it_was_made_from(capsid, data, tmp_path):
+    (query := tmp_path / "q.fa").write_text(f">q\n{capsid.sequence}\n")
+    template = shutil.copy(data / "1A8O.cif.gz", tmp_path)
+    with pytest.raises(jaxthread.InputError, match="also an input"):
+        jaxthread.align(query, template).write(query)
+    with pytest.raises(jaxthread.InputError, match="also an input"):
+        jaxthread.build_model(jaxthread.search(query, tmp_path)).write(template)
 
 
 def test_a_remote_homolog_aligns_better_than_by_sequence(dehydrogenases):

@@ -11,7 +11,7 @@ from Bio import Align
 from jaxthread import Alignment, Hit
 from jaxthread.io.alignments import as_fasta, as_json, as_text
 from jaxthread.io.hits import as_table
-from jaxthread.io.results import folder_names
+from jaxthread.io.names import folder_names
 from jaxthread.io.text import write_text
 from jaxthread.runtime.files import replacing
 from jaxthread.values.proteins import Protein, Template

@@ -5,7 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from jaxthread.io.text import read_text
+from jaxthread.io.text import as_path, read_text
+from jaxthread.runtime.files import real
 from jaxthread.values.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,8 +44,8 @@ def load_aligner(
     """With no `method`, the best that the weights have. It stays in memory for the next call."""
     if method not in (None, *METHODS):
         raise InputError(f"no method {method!r}: this version has {', '.join(METHODS)}")
-    folder = Path(weights or SHIPPED).expanduser().resolve()
-    local = Path(language_model).expanduser() if language_model else None
+    folder = real(as_path(weights or SHIPPED))
+    local = as_path(language_model) if language_model else None
     trained = _weights(folder, read_text(folder / "config.json"))
     best = "ndthreader" if "ndthreader" in trained.networks else "drnf"
     language = _language(trained.language, local, trained if trained.tuned else None)

@@ -10,10 +10,11 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from jaxthread.aligners.loading import METHODS
-from jaxthread.io.formats import formatted, write_alignments
+from jaxthread.aligners.loading import METHODS, SHIPPED
+from jaxthread.io.formats import write_alignments
+from jaxthread.io.overwriting import Inputs, check_not_input, inputs_among
 from jaxthread.io.sources import as_queries, with_distances
-from jaxthread.io.text import write_text
+from jaxthread.io.text import STANDARD_STREAM, check_writable, is_stream, read_text
 from jaxthread.report.terminal import show
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.errors import InputError
@@ -22,9 +23,15 @@ from jaxthread.values.proteins import Protein
 log = logging.getLogger(__name__)
 
 Query = Annotated[
-    str, typer.Argument(help="A sequence, a FASTA file of one or more, an MSA or a profile.")
+    str,
+    typer.Argument(
+        help="A sequence, a FASTA file of one or more, an MSA or a profile; - is stdin."
+    ),
 ]
-Output = Annotated[Path | None, typer.Option("-o", "--output", help="A file, in place of stdout.")]
+Output = Annotated[
+    Path,
+    typer.Option("-o", "--output", help="A file, whose ending sets the format; - is stdout."),
+]
 Method = Annotated[
     str | None, typer.Option(help=f"{', '.join(METHODS)}. The first is the default.")
 ]
@@ -39,11 +46,16 @@ Distances = Annotated[
 Seed = Annotated[int, typer.Option(min=0, help="For the model's starting points.")]
 
 
+def query_source(argument: str) -> str:
+    """The line end keeps what is piped in from being taken for a file's name."""
+    return read_text(STANDARD_STREAM) + "\n" if argument == str(STANDARD_STREAM) else argument
+
+
 @contextmanager
 def usable_queries(source: str, distances: Path | None = None) -> Iterator[list[Protein]]:
     """Bad records are named at once, and fail the command only after the others are done."""
     errors: list[InputError] = []
-    queries = as_queries(source, errors.append)
+    queries = as_queries(query_source(source), errors.append)
     for error in errors:
         log.error("%s", error)
     if not queries:
@@ -57,28 +69,28 @@ def usable_queries(source: str, distances: Path | None = None) -> Iterator[list[
         raise typer.Exit(1)
 
 
-def check_output(output: Path | None, *inputs: str | Path | None) -> None:
-    if output is None:
-        return
-    if output.is_dir():
-        raise InputError(f"{output}: is a folder; -o needs a file's name here")
-    if output.resolve() in [Path(s).resolve() for s in inputs if s and len(str(s)) < 256]:
-        raise InputError(f"{output}: is also an input, and would be overwritten")
-
-
-def emit(text: str, output: Path | None) -> None:
-    if output is None:
-        sys.stdout.write(text)
-    else:
-        write_text(output, text)
-
-
-def emit_alignments(alignments: Sequence[Alignment], style: str, output: Path | None) -> None:
+def checked_inputs(output: Path | None, *sources: str | Path | None) -> Inputs:
+    """The command's files, once it is clear that `output` can be written and is none of them."""
+    if sum(str(source) == str(STANDARD_STREAM) for source in sources) > 1:
+        raise InputError("only one input can be -, which is standard input")
+    inputs = inputs_among(*sources, SHIPPED)
     if output is not None:
-        write_alignments(output, alignments, style)
-    elif style == "text" and sys.stdout.isatty():
+        check_writable(output)
+        check_not_input(output, inputs)
+    return inputs
+
+
+def check_folder(output: Path | None) -> None:
+    if output and (is_stream(output) or (output.exists() and not output.is_dir())):
+        raise InputError(f"{output}: a folder is needed here, not a file or a stream")
+
+
+def emit_alignments(
+    alignments: Sequence[Alignment], style: str, output: Path, inputs: Inputs
+) -> None:
+    if output == STANDARD_STREAM and style == "text" and sys.stdout.isatty():
         show(alignments, Console())
-    else:
-        sys.stdout.write(formatted(alignments, style))
-        if style == "pir":
-            log.info("with -o, coordinate files that match this alignment are written beside it")
+        return
+    write_alignments(output, alignments, style, inputs)
+    if style == "pir" and is_stream(output):
+        log.info("with -o FILE, coordinate files that match this alignment are written beside it")

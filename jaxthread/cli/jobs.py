@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,26 +10,39 @@ from jaxthread.aligners.loading import SHIPPED
 from jaxthread.aligners.pairing import LIKELY
 from jaxthread.api import build_model
 from jaxthread.io.alignments import as_fasta, as_text, one_word
+from jaxthread.io.coordinates import as_pdb
+from jaxthread.io.handoff import handoff_files
 from jaxthread.io.hits import as_table
-from jaxthread.io.text import read_text, write_text
+from jaxthread.io.overwriting import Inputs
+from jaxthread.io.results import holds_results, write_results
+from jaxthread.io.text import as_path, read_text
 from jaxthread.library.store import Library
 from jaxthread.results import Hit
-from jaxthread.runtime.files import remove_scratch
 from jaxthread.values.proteins import Protein
 from jaxthread.version import __version__
 
 NOTHING_FITS = "no template is likely to have this fold"
-FILES = ("hits.tsv", "alignments.txt", "alignments.fasta", "model.pdb", "report.html", "handoff")
 
 log = logging.getLogger(__name__)
 
 
-def digest_of_run(library: Library, weights: Path | None, *settings: object) -> str:
+def digest_of_language_model(folder: Path | None) -> list[str]:
+    """By its contents. With no folder it is the hub's, which the weights name."""
+    digests = []
+    if named := folder or os.environ.get("JAXTHREAD_LANGUAGE_MODEL"):
+        for name in ("config.json", "model.safetensors"):
+            with (as_path(named) / name).open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digests
+
+
+def digest_of_run(
+    library: Library, weights: Path | None, language_model: Path | None, *settings: object
+) -> str:
     """Changes with anything, the query aside, that would change a result."""
-    config = read_text((weights or SHIPPED).expanduser() / "config.json")
-    return hashlib.sha256(
-        repr((__version__, library.digest(), config, settings)).encode()
-    ).hexdigest()
+    config = read_text(as_path(weights or SHIPPED) / "config.json")
+    parts = __version__, library.digest(), config, digest_of_language_model(language_model)
+    return hashlib.sha256(repr((parts, settings)).encode()).hexdigest()
 
 
 class Job(NamedTuple):
@@ -36,37 +50,27 @@ class Job(NamedTuple):
     folder: Path
     run: str
 
-    def mark(self) -> tuple[Path, str]:
-        """The file that is written last, and what it holds."""
-        return (
-            self.folder / ".done",
-            f"{self.run} {self.query.fingerprint} {one_word(self.query.name)}\n",
-        )
+    def digest(self) -> str:
+        """No network reads an MSA's insertions, but they are handed on to other programs."""
+        parts = self.run, self.query.fingerprint, self.query.name, self.query.a3m
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def is_done(self) -> bool:
-        path, text = self.mark()
-        return (
-            all((self.folder / name).exists() for name in (*FILES, path.name))
-            and path.read_bytes() == text.encode()
-        )
+        return holds_results(self.folder, self.digest())
 
-    def write(self, hits: list[Hit], seed: int) -> None:
+    def write(self, hits: list[Hit], seed: int, inputs: Inputs) -> None:
         from jaxthread.report.page import report  # Jinja is slow to import
 
-        folder, alignments, model = (
-            self.folder,
-            [hit.alignment for hit in hits],
-            build_model(hits, seed=seed),
-        )
-        self.mark()[0].unlink(missing_ok=True)
-        remove_scratch(folder)
-        write_text(folder / "hits.tsv", as_table(hits))
-        write_text(folder / "alignments.txt", as_text(alignments))
-        write_text(folder / "alignments.fasta", as_fasta(alignments))
-        model.write(folder / "model.pdb")
-        model.hand_off(folder / "handoff")
-        write_text(folder / "report.html", report(hits, model))
-        write_text(*self.mark())
+        alignments, model = [hit.alignment for hit in hits], build_model(hits, seed=seed)
+        files = {
+            "hits.tsv": as_table(hits),
+            "alignments.txt": as_text(alignments),
+            "alignments.fasta": as_fasta(alignments),
+            "model.pdb": as_pdb(model.as_template()),
+            **{f"handoff/{name}": text for name, text in handoff_files(model).items()},
+            "report.html": report(hits, model),
+        }
+        folder = write_results(self.folder, self.query, self.digest(), files, inputs)
         log.info(
             "%s: best template %s, probability %.2f, model's predicted lDDT %.2f%s",
             *(folder, one_word(hits[0].name), hits[0].probability, model.confidence.mean()),

@@ -6,12 +6,15 @@ from typing import Annotated
 
 import typer
 
-from jaxthread.aligners.loading import load_aligner, screen_of
-from jaxthread.cli.arguments import Language, Weights, check_output, emit
+from jaxthread.aligners.loading import screen_of
+from jaxthread.api import ready_aligner
+from jaxthread.cli.arguments import Language, Weights, check_folder, checked_inputs
 from jaxthread.io.hits import joined_tables
 from jaxthread.io.structure import is_structure_file, structure_files
-from jaxthread.library.indexing import Shard, add_files, encode_fully, summarise
+from jaxthread.io.text import STANDARD_STREAM, write_text
+from jaxthread.library.indexing import Shard, add_files, summarise
 from jaxthread.library.store import is_library, open_library
+from jaxthread.runtime.files import real
 from jaxthread.values.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -31,28 +34,27 @@ def index(
     ] = False,
     full: Annotated[
         bool,
-        typer.Option("--full", help="Run the language model on every chain now, not on demand."),
+        typer.Option("--full", help="Compare each file's contents, not only its size and time."),
     ] = False,
     weights: Weights = None,
     language_model: Language = None,
 ) -> None:
     """Build a library, or bring one up to date. A run that was stopped picks up where it was."""
     part = Shard.parse(shard)
-    only_encode = is_library(output) and folder.resolve() == output.resolve()
+    check_folder(output)
+    only_encode = is_library(output) and real(folder) == real(output)
     if only_encode:
         only_encode = not any(map(is_structure_file, folder.rglob("*")))
     elif not folder.is_file():
         structure_files(folder)  # A mistyped folder should not leave an empty library behind.
     with open_library(output, create=True) as library:
         if not only_encode:
-            add_files(library, folder, part, keep_missing)
-        aligner = load_aligner(None, weights, language_model)
+            add_files(library, folder, part, keep_missing, trust_stamps=not full)
+        aligner = ready_aligner(weights=weights, language_model=language_model)
         if screen := screen_of(aligner):
             summarise(library, screen)
             with library.writing():
                 library.forget_summaries(but=screen.weights.fingerprint("screen"))
-        if full:
-            encode_fully(library, aligner)
         log.info("%s: %d chains", output, len(library.entries()))
 
 
@@ -84,15 +86,16 @@ def merge(
 ) -> None:
     """Join the results of `--shard` runs."""
     if not any(map(is_library, parts)):
-        check_output(output, *parts)
-        emit(joined_tables(parts), output)
+        checked_inputs(output, *parts)
+        write_text(output or STANDARD_STREAM, joined_tables(parts))
         return
     if output is None:
         raise InputError("merging libraries needs -o LIBRARY")
+    check_folder(output)
     if strays := [part for part in parts if not is_library(part)]:
         raise InputError(f"{strays[0]}: not a library, as the other parts are")
     with open_library(output, create=True) as whole:
-        for part in (part for part in parts if part.resolve() != output.resolve()):
+        for part in (part for part in parts if real(part) != real(output)):
             with open_library(part) as other:
                 whole.absorb(other)
         log.info("%s: %d chains", output, len(whole.entries()))

@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
-from jaxthread.aligners.loading import load_aligner
 from jaxthread.aligners.pairing import align_to_best, further_hits
-from jaxthread.api import build_model
+from jaxthread.api import build_model, ready_aligner
 from jaxthread.cli.arguments import (
     Distances,
     Language,
@@ -18,13 +17,17 @@ from jaxthread.cli.arguments import (
     Query,
     Seed,
     Weights,
-    check_output,
+    check_folder,
+    checked_inputs,
     emit_alignments,
+    query_source,
     usable_queries,
 )
 from jaxthread.io.coordinates import check_model_path
-from jaxthread.io.formats import Format, check_format
+from jaxthread.io.formats import Format, check_format, style_of, write_model
+from jaxthread.io.handoff import write_handoff
 from jaxthread.io.sources import as_choices, as_query, only, with_distances
+from jaxthread.io.text import STANDARD_STREAM
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Protein, Template
 
@@ -57,8 +60,10 @@ def parse_anchor(text: str, query: Protein, choices: list[Template]) -> tuple[in
 def align(
     query: Query,
     template: Annotated[Path, typer.Argument(help="A PDB or mmCIF file, gzipped or not.")],
-    output: Output = None,
-    style: Annotated[Format, typer.Option("--format")] = "text",
+    output: Output = STANDARD_STREAM,
+    style: Annotated[
+        Format | None, typer.Option("--format", help="The default is by -o's ending, or text.")
+    ] = None,
     chain: Chain = None,
     residues: Residues = None,
     template_profile: Annotated[
@@ -79,23 +84,26 @@ def align(
     language_model: Language = None,
 ) -> None:
     """Align each query to one template."""
-    check_output(output, query, template, distances, template_profile)
+    sources = query, template, distances, template_profile, weights, language_model
+    inputs, form = checked_inputs(output, *sources), style or style_of(output) or "text"
     with usable_queries(query, distances) as queries:
-        check_format(style, len(queries))
+        check_format(form, len(queries))
         choices = as_choices(template, chain, residues, template_profile)
         shortest = min(queries, key=len)
         known = [parse_anchor(text, shortest, choices) for text in anchors or ()]
         decoding = Decoding(decoder, cut, ends, known)
-        aligner = load_aligner(method, weights, language_model)
+        aligner = ready_aligner(method=method, weights=weights, language_model=language_model)
         firsts = align_to_best(aligner, queries, [choices] * len(queries), decoding)
         found = [hit for first in firsts for hit in further_hits(aligner, first, repeats, decoding)]
-        emit_alignments(found, style, output)
+        emit_alignments(found, form, output, inputs)
 
 
 def model(
     query: Annotated[str, typer.Argument(help="A FASTA file of one protein, or a sequence.")],
     templates: Annotated[list[Path], typer.Argument(help="One or more PDB or mmCIF files.")],
-    output: Annotated[Path, typer.Option("-o", "--output", help="A .pdb or .cif file.")],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", help="A .pdb or .cif file; - is stdout.")
+    ],
     chain: Chain = None,
     residues: Residues = None,
     anchors: Anchors = None,
@@ -110,21 +118,22 @@ def model(
 ) -> None:
     """Build the query's backbone on the templates. Side chains are not built."""
     check_model_path(output)
-    check_output(output, query, distances, *templates)
+    check_folder(handoff)
+    inputs = checked_inputs(output, query, distances, *templates, weights, language_model)
     if (anchors or residues) and len(templates) > 1:
         raise InputError("--anchor and --residues count along one template, and there are several")
-    protein = with_distances(as_query(query), distances)
+    protein = with_distances(as_query(query_source(query)), distances)
     structures = [as_choices(template, chain, residues) for template in templates]
     decoding = Decoding(
         anchors=[parse_anchor(text, protein, structures[0]) for text in anchors or ()]
     )
-    aligner = load_aligner(method, weights, language_model)
+    aligner = ready_aligner(method=method, weights=weights, language_model=language_model)
     built = build_model(
         align_to_best(aligner, [protein] * len(structures), structures, decoding), seed=seed
     )
-    built.write(output)
+    write_model(output, built, inputs)
     if handoff:
-        built.hand_off(handoff)
+        write_handoff(handoff, built, inputs)
     best = max(alignment.probability for alignment in built.alignments)
     log.info(
         "%s: predicted lDDT %.2f, template probability %.2f", output, built.confidence.mean(), best

@@ -17,22 +17,25 @@ from jaxthread.cli.arguments import (
     Query,
     Seed,
     Weights,
-    check_output,
-    emit,
+    check_folder,
+    checked_inputs,
     emit_alignments,
+    query_source,
     usable_queries,
 )
 from jaxthread.cli.jobs import NOTHING_FITS, Job, digest_of_run
 from jaxthread.io.alignments import one_word
-from jaxthread.io.formats import Format
+from jaxthread.io.formats import Format, check_format, style_of
 from jaxthread.io.hhr import read_hhr
 from jaxthread.io.hits import as_table
-from jaxthread.io.results import folder_names
+from jaxthread.io.results import result_folders
 from jaxthread.io.sources import as_query, with_distances
+from jaxthread.io.text import STANDARD_STREAM, write_text
 from jaxthread.library.indexing import Shard, templates_at
 from jaxthread.library.named import named_templates
 from jaxthread.library.ranking import SHORTLIST
 from jaxthread.runtime.progress import tracked
+from jaxthread.values.alignment import Alignment
 from jaxthread.values.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -43,6 +46,12 @@ Shortlist = Annotated[
     int, typer.Option(min=0, help="How many templates get the whole aligner; 0 for all.")
 ]
 Part = Annotated[str, typer.Option(metavar="I/N", help="Only the Ith of N blocks of the queries.")]
+
+
+def style_of_hits(output: Path) -> str:
+    """The table, unless the name's ending is one that only alignments have."""
+    style = style_of(output) or "text"
+    return "tsv" if style in ("text", "residues") else style
 
 
 def thread(
@@ -60,11 +69,13 @@ def thread(
 ) -> None:
     """Rank the templates, and write OUTPUT/<query id>/ with hits, a model and a report."""
     part = Shard.parse(shard)
-    with usable_queries(query, distances) as queries, templates_at(templates, output) as library:
+    check_folder(output)
+    inputs = checked_inputs(None, query, templates, distances)
+    with usable_queries(query, distances) as queries, templates_at(templates) as library:
         output.mkdir(parents=True, exist_ok=True)
         settings = {"method": method, "weights": weights, "language_model": language_model}
-        run = digest_of_run(library, weights, top, shortlist, seed, method)
-        folders = [output / name for name in folder_names(protein.name for protein in queries)]
+        run = digest_of_run(library, weights, language_model, top, shortlist, seed, method)
+        folders = result_folders(output, queries)
         jobs = part.block([Job(*both, run) for both in zip(queries, folders, strict=True)])
         waiting = [job for job in jobs if not job.is_done()]
         if done := len(jobs) - len(waiting):
@@ -75,7 +86,7 @@ def thread(
         failed = False
         for job, hits in tracked(zip(waiting, rankings, strict=True), len(waiting), "Threading"):
             try:
-                job.write(hits, seed)
+                job.write(hits, seed, inputs)
             except (InputError, OSError) as error:
                 log.error("%s: %s", one_word(job.query.name), error)
                 failed = True
@@ -86,7 +97,7 @@ def thread(
 def search(
     query: Query,
     templates: Templates,
-    output: Output = None,
+    output: Output = STANDARD_STREAM,
     top: Top = 100,
     shortlist: Shortlist = SHORTLIST,
     shard: Part = "1/1",
@@ -96,17 +107,26 @@ def search(
     language_model: Language = None,
 ) -> None:
     """Rank the templates, as a table with the best first."""
-    check_output(output, query, templates, distances)
-    part, rows = Shard.parse(shard), [as_table([])]
+    inputs = checked_inputs(output, query, templates, distances, weights, language_model)
+    part, style = Shard.parse(shard), style_of_hits(output)
+    rows, alignments = [as_table([])], list[Alignment]()
     with usable_queries(query, distances) as queries, templates_at(templates) as library:
         settings = {"method": method, "weights": weights, "language_model": language_model}
         chosen = part.block(queries)
+        if style != "tsv":
+            check_format(style, len(chosen))
         rankings = search_proteins(chosen, library, top, shortlist, settings)
         for hits in tracked(rankings, len(chosen), "Searching"):
             if hits[0].probability < LIKELY:
                 log.warning("%s: %s", one_word(hits[0].alignment.query.name), NOTHING_FITS)
-            rows.append(as_table(hits).partition("\n")[2])
-        emit("".join(rows), output)
+            if style == "tsv":
+                rows.append(as_table(hits).partition("\n")[2])
+            else:
+                alignments += [hit.alignment for hit in hits]
+        if style == "tsv":
+            write_text(output, "".join(rows))
+        elif alignments:
+            emit_alignments(alignments, style, output, inputs)
 
 
 def realign(
@@ -117,8 +137,11 @@ def realign(
     folder: Annotated[
         Path, typer.Argument(help="The hits' structures, named by id or by PDB entry.")
     ],
-    output: Output = None,
-    style: Annotated[Literal["tsv", Format], typer.Option("--format")] = "tsv",
+    output: Output = STANDARD_STREAM,
+    style: Annotated[
+        Literal["tsv", Format] | None,
+        typer.Option("--format", help="The default is by -o's ending, or tsv."),
+    ] = None,
     top: Top = 0,
     distances: Distances = None,
     method: Method = None,
@@ -126,8 +149,8 @@ def realign(
     language_model: Language = None,
 ) -> None:
     """Align the query again to another program's hits, and rank them."""
-    check_output(output, query, hits, distances)
-    protein, report = with_distances(as_query(query), distances), read_hhr(hits)
+    inputs = checked_inputs(output, query, hits, folder, distances, weights, language_model)
+    protein, report = with_distances(as_query(query_source(query)), distances), read_hhr(hits)
     if report.length != len(protein):
         log.warning(
             "%s: its query had %d residues, and %s has %d",
@@ -141,7 +164,7 @@ def realign(
         (found,) = search_proteins([protein], library, top, 0, settings)
         scale = max(1, report.searched / len(library.entries()))
     found = [replace(hit, evalue=hit.evalue * scale) for hit in found]
-    if style == "tsv":
-        emit(as_table(found), output)
+    if (form := style or style_of_hits(output)) == "tsv":
+        write_text(output, as_table(found))
     else:
-        emit_alignments([hit.alignment for hit in found], style, output)
+        emit_alignments([hit.alignment for hit in found], form, output, inputs)

@@ -77,7 +77,7 @@ def jvp(
     needed = tuple(name for name in NEEDED_STATES if name in wanted or name in moving)
     value, *found = partition_p.bind(*operands, tree=tree, wanted=needed, along=())
     gradients = dict(zip(needed, found, strict=True))
-    change: Any = sum((gradients[n] * t).reshape(len(value), -1).sum(1) for n, t in moving.items())
+    change: Any = sum(jax.lax.collapse(gradients[n] * t, 1).sum(1) for n, t in moving.items())
     changes = (
         partition_p.bind(*operands, *moving.values(), tree=tree, wanted=wanted, along=tuple(moving))
         if wanted

@@ -92,8 +92,17 @@ def all_at_once(function: Callable[..., T], lattices: Lattice, *others: Any) -> 
     return in_lanes(function, layout, lattices, *others)
 
 
+def of_no_pairs(function: Callable[..., T], *batched: Any) -> T:
+    one = jax.tree.map(lambda a: jax.ShapeDtypeStruct((1, *a.shape[1:]), a.dtype), batched)
+    shapes = jax.eval_shape(partial(all_at_once, function), *one)
+    empty: T = jax.tree.map(lambda a: jnp.zeros((0, *a.shape[1:]), a.dtype), shapes)
+    return empty
+
+
 def over_batch(function: Callable[..., T], lattices: Lattice, *others: Any) -> T:
     """Apply `function(layout, lattice, *others)`, which works on lanes, along the first axis."""
+    if not len(lattices.matches):
+        return of_no_pairs(function, lattices, *others)
     result: T = lax.platform_dependent(
         lattices,
         *others,

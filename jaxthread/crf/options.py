@@ -115,7 +115,8 @@ def pose(scores: ArrayLike, options: Options) -> Problem:
         raise ValueError(f"scores need at least one row and one column, but have shape {shape}")
 
     def true_lengths(given: ArrayLike | None, size: int) -> Array:
-        lengths = jnp.minimum(size if given is None else given, size)
+        # In a narrow type such as uint8, the size itself would wrap around.
+        lengths = jnp.minimum(jnp.asarray(size if given is None else given).astype(int), size)
         return jnp.broadcast_to(lengths, shape[:-2]).reshape(-1, 1, 1)
 
     rows = true_lengths(options.get("query_lengths"), shape[-2])

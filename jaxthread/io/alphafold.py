@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxthread.io.coordinates import as_mmcif
-from jaxthread.io.results import folder_names
+from jaxthread.io.names import folder_names
 from jaxthread.values.alignment import Alignment
 
 MOST_TEMPLATES = 4

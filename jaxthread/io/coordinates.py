@@ -6,7 +6,7 @@ from pathlib import Path
 import gemmi
 import numpy as np
 
-from jaxthread.io.text import write_text
+from jaxthread.io.text import is_stream, without_gz, write_text
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Template
 
@@ -14,8 +14,8 @@ NO_DATE = "1970-01-01"
 
 
 def check_model_path(path: Path) -> None:
-    if path.suffix.lower() not in (".pdb", ".cif"):
-        raise InputError(f"{path}: a model's name must end in .pdb or .cif")
+    if without_gz(path).suffix.lower() not in (".pdb", ".cif") and not is_stream(path):
+        raise InputError(f"{path}: a model's name must end in .pdb or .cif, with or without .gz")
 
 
 def residue_name(letter: str) -> str:
@@ -109,6 +109,11 @@ def as_mmcif(template: Template) -> str:
     return document.as_string()
 
 
-def write_chain(path: Path, template: Template) -> None:
+def text_for(path: Path, template: Template) -> str:
+    """By the name's ending. A stream gets PDB."""
     check_model_path(path)
-    write_text(path, as_pdb(template) if path.suffix.lower() == ".pdb" else as_mmcif(template))
+    return as_mmcif(template) if without_gz(path).suffix.lower() == ".cif" else as_pdb(template)
+
+
+def write_chain(path: Path, template: Template) -> None:
+    write_text(path, text_for(path, template))

@@ -1,4 +1,4 @@
-"""The formats in which alignments can be written, by name."""
+"""The formats in which alignments and models can be written, by name or by a file's ending."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,10 +6,13 @@ from typing import Literal
 
 from jaxthread.io.alignments import as_a3m, as_fasta, as_json, as_residues, as_text
 from jaxthread.io.alphafold import as_job
+from jaxthread.io.coordinates import text_for
 from jaxthread.io.modeller import as_pir, pir_files
-from jaxthread.io.text import write_text
+from jaxthread.io.overwriting import Inputs, check_not_input, signed, write_structures
+from jaxthread.io.text import check_writable, is_stream, without_gz, write_text
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.errors import InputError
+from jaxthread.values.model import Model
 
 Format = Literal["text", "fasta", "a3m", "json", "residues", "pir", "af3"]
 
@@ -27,8 +30,12 @@ SUFFIXES = {
     ".txt": "text",
     ".fasta": "fasta",
     ".fa": "fasta",
+    ".afa": "fasta",
+    ".faa": "fasta",
+    ".fas": "fasta",
     ".a3m": "a3m",
     ".json": "json",
+    ".jsonl": "json",
     ".tsv": "residues",
     ".pir": "pir",
     ".ali": "pir",
@@ -47,9 +54,26 @@ def formatted(alignments: Sequence[Alignment], style: str) -> str:
     return FORMATS[style](alignments)
 
 
-def write_alignments(path: Path, alignments: Sequence[Alignment], style: str | None = None) -> None:
-    """With no `style`, by the name's ending. PIR brings its coordinate files with it."""
-    style = style or SUFFIXES.get(path.suffix.lower(), path.suffix)
-    files = pir_files(path, alignments) if style == "pir" else {path: formatted(alignments, style)}
-    for name, text in files.items():
-        write_text(name, text)
+def style_of(path: Path) -> str | None:
+    return SUFFIXES.get(without_gz(path).suffix.lower())
+
+
+def write_alignments(
+    path: Path, alignments: Sequence[Alignment], style: str | None = None, inputs: Inputs = ()
+) -> None:
+    """With no `style`, by the name's ending. A PIR file brings its coordinate files with it."""
+    style = style or style_of(path) or ("text" if is_stream(path) else without_gz(path).suffix)
+    check_writable(path)
+    check_not_input(path, inputs)
+    if style == "pir" and not is_stream(path):
+        beside = pir_files(without_gz(path), alignments)
+        text = beside.pop(without_gz(path))
+        write_structures(beside, inputs)
+    else:
+        text = formatted(alignments, style)
+    write_text(path, text)
+
+
+def write_model(path: Path, model: Model, inputs: Inputs = ()) -> None:
+    check_not_input(path, inputs)
+    write_text(path, signed(text_for(path, model.as_template())))

@@ -8,9 +8,10 @@ from pathlib import Path
 from jaxthread.io.alphafold import STANDARD, as_job
 from jaxthread.io.coordinates import as_mmcif, as_pdb
 from jaxthread.io.modeller import pir_files
-from jaxthread.io.text import write_text
+from jaxthread.io.overwriting import Inputs, Record, write_folder
 from jaxthread.values.model import Model
 
+RECORD = ".jaxthread-handoff"
 MODEL = "colabfold/mod1.cif"
 """ColabFold wants a stem like a PDB entry's."""
 BOLTZ = """version: 1
@@ -38,7 +39,7 @@ view #1
 """
 
 
-def write_handoff(folder: Path, model: Model) -> None:
+def handoff_files(model: Model) -> dict[str, str]:
     """ColabFold and Boltz-2 align templates themselves, so they are given the model as one."""
     alignments, query = model.alignments, model.alignments[0].query
     msa = "query.a3m" if query.a3m else "empty"
@@ -53,6 +54,9 @@ def write_handoff(folder: Path, model: Model) -> None:
         "view.cxc": CHIMERAX.format(model=MODEL),
         **({msa: query.a3m} if query.a3m else {}),
     }
-    paths = {folder / name: text for name, text in files.items()}
-    for path, text in (paths | pir_files(folder / "modeller/alignment.pir", alignments)).items():
-        write_text(path, text)
+    modeller = pir_files(Path("modeller/alignment.pir"), alignments)
+    return files | {path.as_posix(): text for path, text in modeller.items()}
+
+
+def write_handoff(folder: Path, model: Model, inputs: Inputs = ()) -> None:
+    write_folder(folder / RECORD, Record.at(folder / RECORD), handoff_files(model), inputs)

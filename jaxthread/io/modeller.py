@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxthread.io.alignments import stacked_rows
 from jaxthread.io.coordinates import as_pdb, pdb_labels
-from jaxthread.io.results import folder_names
+from jaxthread.io.names import folder_names
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.proteins import Template
 

@@ -11,7 +11,7 @@ from jaxthread.io.distances import read_distances
 from jaxthread.io.fasta import OnError, parse_fasta, refuse, to_protein
 from jaxthread.io.profiles import add_profile, parser_for
 from jaxthread.io.structure import STRUCTURE_SUFFIX, from_biopython, read_choices
-from jaxthread.io.text import read_text, without_gz
+from jaxthread.io.text import as_path, read_text, without_gz
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Protein, Template
 
@@ -56,7 +56,7 @@ def as_queries(source: QuerySource, on_error: OnError = refuse) -> list[Protein]
     if isinstance(source, Protein):
         return [source]
     if isinstance(source, os.PathLike) or (isinstance(source, str) and is_file_name(source)):
-        return read_queries(Path(source).expanduser(), on_error)
+        return read_queries(as_path(source), on_error)
     if isinstance(source, str):
         parse = parser_for("", source)
         return [parse(source, "query")] if parse else parse_fasta(source, "query", on_error)
@@ -81,7 +81,7 @@ def as_query(source: QuerySource) -> Protein:
 def with_distances(query: Protein, path: PathLike | None) -> Protein:
     if path is None:
         return query
-    return replace(query, distances=read_distances(Path(path).expanduser(), query))
+    return replace(query, distances=read_distances(as_path(path), query))
 
 
 def as_choices(
@@ -94,13 +94,13 @@ def as_choices(
     if isinstance(source, Template):
         choices = [source]
     elif isinstance(source, str | os.PathLike):
-        choices = read_choices(Path(source).expanduser(), chain)
+        choices = read_choices(as_path(source), chain)
     elif getattr(source, "level", None) == "C":
         choices = [from_biopython(source)]
     else:
         raise TypeError(f"a template is a path or a Biopython chain, not {type(source)}")
     if profile is not None:
-        choices = [c for c in add_profile(choices, Path(profile).expanduser()) if c.profile]
+        choices = [c for c in add_profile(choices, as_path(profile)) if c.profile]
     return [only(choices, "a range of residues").between(residues)] if residues else choices
 
 

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from jaxthread.runtime.files import replacing
+from jaxthread.runtime.files import real, replacing
 from jaxthread.values.errors import InputError
 
 STANDARD_STREAM = Path("-")
@@ -22,6 +22,8 @@ CHUNK = 2**20
 UNMEASURED_CHUNKS = 32
 """A gzip file that unpacks to more is measured before it is held in memory."""
 GZIP_MAGIC = b"\x1f\x8b"
+OTHER_PACKINGS = (".bz2", ".xz", ".zst", ".zip")
+MOST_LINKS = 40
 
 
 def as_path(source: str | os.PathLike[str]) -> Path:
@@ -77,8 +79,51 @@ def read_text(path: Path) -> str:
     return text
 
 
+def encoded(text: str) -> bytes:
+    """A name taken from a file's may hold bytes that are not UTF-8. Each becomes `?`."""
+    return text.encode(errors="replace")
+
+
+def descriptor_of(path: Path) -> int | None:
+    """Of the open file that a name such as `-`, /dev/stdout or /dev/fd/3 stands for."""
+    if path == STANDARD_STREAM:
+        return 1
+    for _ in range(MOST_LINKS):
+        if path.name.isdecimal() and real(path.parent) == real(Path("/dev/fd")):
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
+def is_stream(path: Path) -> bool:
+    return descriptor_of(path) is not None or path.is_char_device() or path.is_fifo()
+
+
+def check_writable(path: Path) -> None:
+    if path != STANDARD_STREAM and path.is_dir():
+        raise InputError(f"{path}: is a folder, where a file's name is needed")
+    if path.suffix.lower() in OTHER_PACKINGS:
+        raise InputError(f"{path}: jaxthread compresses only as .gz")
+
+
+def write_bytes(path: Path, data: bytes, token: str | None = None) -> None:
+    """Gzipped if the name ends so. A file is replaced whole, and a stream is written to."""
+    check_writable(path)
+    data = data if path == without_gz(path) else gzip.compress(data, 6, mtime=0)
+    if (descriptor := descriptor_of(path)) is not None:
+        # Opening it again by name would erase a file that the shell has opened for appending.
+        sys.stdout.flush()
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(data)
+        return
+    with nullcontext(path) if is_stream(path) else replacing(real(path), token) as scratch:
+        scratch.write_bytes(data)
+
+
 def write_text(path: Path, text: str) -> None:
-    # A device or a pipe, such as /dev/null, is written to and never replaced.
-    is_stream = path.is_char_device() or path.is_fifo()
-    with nullcontext(path) if is_stream else replacing(path.resolve()) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="\n")
+    if path == STANDARD_STREAM:
+        sys.stdout.write(encoded(text).decode())
+    else:
+        write_bytes(path, encoded(text))

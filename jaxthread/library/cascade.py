@@ -113,9 +113,7 @@ class Search:
         found: dict[int, Alignment] = {}
         for group in in_groups(chosen):
             templates = [self.library.template(self.entries[i]) for i in group]
-            pairs = [
-                (query, t) for t in self.aligner.encode_templates(templates, self.library.encodings)
-            ]
+            pairs = [(query, t) for t in self.aligner.encode_templates(templates)]
             found.update(zip(group, self.aligner.align(pairs), strict=True))
         return found
 

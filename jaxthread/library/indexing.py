@@ -2,17 +2,21 @@
 
 import hashlib
 import logging
+import os
+import stat
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from jaxthread.aligners.pairing import Aligner
 from jaxthread.io.profiles import add_profile, profiles_in
+from jaxthread.io.results import is_our_output
 from jaxthread.io.structure import read_chains, structure_files
-from jaxthread.io.text import without_gz
+from jaxthread.io.text import check_size, without_gz
+from jaxthread.library.folders import settle, stored_name
 from jaxthread.library.store import Library, Source, is_library, open_library
 from jaxthread.runtime.progress import tracked
 from jaxthread.values.errors import InputError
@@ -61,8 +65,19 @@ def stamp(paths: Sequence[Path]) -> str:
     return " ".join(f"{status.st_size} {status.st_mtime_ns}" for status in map(Path.stat, paths))
 
 
+def digest_of(paths: Sequence[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        if not stat.S_ISREG((status := path.stat()).st_mode):
+            raise InputError(f"{path}: not a regular file")  # Reading a pipe could wait for ever.
+        check_size(path, status.st_size)
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
+
+
 def with_any_profile(structure: Path, *profiles: Path) -> list[Template]:
-    chains = read_chains(structure)
+    chains = [replace(chain, name=stored_name(chain.name)) for chain in read_chains(structure)]
     try:
         return add_profile(chains, profiles[0]) if profiles else chains
     except InputError as error:
@@ -70,62 +85,98 @@ def with_any_profile(structure: Path, *profiles: Path) -> list[Template]:
         return chains
 
 
+def files_at(source: Path) -> dict[str, list[Path]]:
+    """Each structure by its name within `source`, with any profile of the same stem beside it."""
+    single = source.is_file()
+    found = [source] if single else structure_files(source)
+    profiles = profiles_in({path.parent for path in found})
+    return {
+        stored_name(path.name if single else path.relative_to(source).as_posix()): [
+            path,
+            *profiles.get(without_gz(path).with_suffix(""), ())[:1],
+        ]
+        for path in found
+    }
+
+
 def add_files(
     library: Library,
     source: Path,
     shard: Shard | None = None,
     keep_missing: bool = False,
-    leave_out: Iterable[Path] = (),
+    trust_stamps: bool = True,
 ) -> None:
     """Make the library follow a folder tree, or one file. Unreadable files are named and skipped.
 
-    Files that have gone from the folder are left out of searches, but their chains stay stored.
-    A profile of the same stem beside a structure is read with it.
+    Files that have gone or become unreadable are left out of searches; their chains stay stored.
     """
-    skipped = {path.resolve() for path in leave_out}
-    single = source.is_file()
-    found = [source] if single else structure_files(source)
-    paths = {
-        path.relative_to(source.parent if single else source).as_posix(): path
-        for path in found
-        if not skipped or path.resolve() not in skipped
+    single, files = source.is_file(), files_at(source)
+
+    def digest_if_readable(name: str) -> str | None:
+        with suppress(InputError, OSError):
+            return digest_of(files[name])
+        return None
+
+    folder, prefix = settle(library, source, files, digest_if_readable)
+    known = {
+        old.path.removeprefix(prefix): old
+        for old in library.sources()
+        if old.folder == folder and old.path.startswith(prefix)
     }
-    profiles = profiles_in({path.parent for path in found})
-    folder = hashlib.sha256(bytes(source.resolve())).hexdigest()[:16]
-    known = {old.path: old for old in library.sources() if old.folder == folder}
+    # A hidden folder is not listed with the tree, but may have been indexed by itself.
+    absent = [] if single else [name for name in known if name not in files]
+    gone = [known[name] for name in absent if not os.path.isfile(source / name)]  # noqa: PTH113
     with library.writing():
-        library.set_missing(
-            [old for old in known.values() if keep_missing or old.path in paths], False
-        )
-        gone = [old for old in known.values() if not (keep_missing or old.path in paths)]
-        if count := library.set_missing(gone, True):
+        if library.set_missing(gone, not keep_missing) and not keep_missing:
             log.warning(
                 "%d files have left %s and are no longer searched; --keep-missing undoes that",
-                count,
-                source,
+                *(len(gone), source),
             )
 
-    def read(name: str) -> Iterator[tuple[Source, list[Template]]]:
-        try:
-            files = [paths[name], *profiles.get(without_gz(paths[name]).with_suffix(""), ())[:1]]
-            now = stamp(files)
-            if name not in known or known[name].stamp != now:
-                digest = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
-                yield Source(folder, name, now, digest), with_any_profile(*files)
-        except (InputError, OSError) as error:
-            if single:
-                raise
-            log.warning("skipped %s", error)
+    unchanged, ours = [], []
 
-    names = [name for name in paths if (shard or Shard()).owns(name)]
+    def read(name: str) -> Iterator[tuple[Source, list[Template]]]:
+        old = known.get(name)
+        try:
+            now = stamp(files[name])
+            if old and trust_stamps and old.stamp == now:
+                unchanged.append(old)
+                return
+            new = Source(folder, prefix + name, now, digest_of(files[name]))
+            if old and old.digest == new.digest:
+                yield new, []
+                return
+            # A model of the query would be its own best template, whatever it was built on.
+            if single or not is_our_output(files[name][0]):
+                yield new, with_any_profile(*files[name])
+                return
+            ours.append(name)
+            cause = None
+        except (InputError, OSError) as error:
+            cause = error
+        if old:
+            with library.writing():
+                library.set_missing([old], True)
+        if cause and single:
+            raise cause
+        if cause:
+            log.warning("skipped %s", cause)
+
+    names = [name for name in files if (shard or Shard()).owns(name)]
     for group in in_groups(
         new for name in tracked(names, len(names), "Reading") for new in read(name)
     ):
         with library.writing():
             for file, chains in group:
                 library.add(file, chains)
+    with library.writing():
+        library.set_missing(unchanged, False)
+    if ours:
+        log.info(
+            "%s: left out %d files that jaxthread wrote, such as %s", source, len(ours), ours[0]
+        )
     if names and not library.entries():
-        raise InputError(f"{source}: none of its structure files could be read")
+        raise InputError(f"{source}: none of its structure files can be a template")
 
 
 def summarise(library: Library, screen: "ScreenAligner") -> None:
@@ -143,25 +194,11 @@ def summarise(library: Library, screen: "ScreenAligner") -> None:
                 library.add_summary(entry.id, weights, *(array.tobytes() for array in summary))
 
 
-def encode_fully(library: Library, aligner: Aligner) -> None:
-    """Make now the encodings that searches would otherwise make as they need them."""
-    entries = sorted(library.entries(), key=lambda entry: entry.length)
-    for group in in_groups(tracked(entries, len(entries), "Running the language model")):
-        aligner.encode_templates([library.template(entry) for entry in group], library.encodings)
-
-
 @contextmanager
-def templates_at(source: Path, results: Path | None = None) -> Iterator[Library]:
-    """A built library, or a temporary one of the structures at `source`.
-
-    What an earlier run wrote under `results` is no template, even if that is in the tree.
-    """
+def templates_at(source: Path) -> Iterator[Library]:
+    """A built library, or a temporary one of the structures at `source`."""
     built = is_library(source)
     with open_library(source if built else None) as library:
         if not built:
-            earlier = [table.parent for table in results.glob("*/hits.tsv")] if results else []
-            ours = [
-                p for folder in earlier for p in (folder / "model.pdb", *folder.glob("handoff/*/*"))
-            ]
-            add_files(library, source, leave_out=ours)
+            add_files(library, source)
         yield library

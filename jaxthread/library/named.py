@@ -1,6 +1,7 @@
 """Finding the structures of hits that another program has named."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,14 +17,26 @@ from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Template
 
 SHOWN = 5
+CHAIN_OF_ENTRY = re.compile(r"(?i:pdb_?)?\d\w{3,7}_[A-Za-z0-9]{1,4}")
 
 log = logging.getLogger(__name__)
 
 
+def folded(name: str) -> str:
+    """In lower case, but for the chain of ENTRY_CHAIN: large entries have both an A and an a."""
+    entry, _, chain = name.rpartition("_")
+    return f"{entry.lower()}_{chain}" if entry else name.lower()
+
+
 @contextmanager
 def named_templates(folder: Path, names: Sequence[str]) -> Iterator[Library]:
-    """A name is a file's stem in any case, or ENTRY_CHAIN for `entry.cif` or `pdbentry.ent`."""
-    files = {without_gz(path).stem.lower(): path for path in structure_files(folder)}
+    """A name is a file's stem, or ENTRY_CHAIN for `entry.cif` or `pdbentry.ent`.
+
+    Letter case does not matter, but for a chain's.
+    """
+    stems = {without_gz(path).stem: path for path in structure_files(folder)}
+    files = {folded(stem): path for stem, path in stems.items()}
+    in_any_case = {stem.lower(): path for stem, path in stems.items()}
 
     @lru_cache(maxsize=8)
     def chains(path: Path) -> list[Template]:
@@ -32,9 +45,15 @@ def named_templates(folder: Path, names: Sequence[str]) -> Iterator[Library]:
 
     def find(name: str) -> Template | None:
         entry, _, chain = name.rpartition("_")
-        if path := files.get(name.lower()):
+        if path := stems.get(name) or files.get(folded(name)):
             return max(chains(path), key=lambda template: (template.chain == chain, len(template)))
-        if (path := files.get(entry.lower()) or files.get(f"pdb{entry.lower()}")) is None:
+        # A file whose name differs in case must show by its contents that it is no other chain.
+        if path := in_any_case.get(name.lower()):
+            if not CHAIN_OF_ENTRY.fullmatch(name):
+                return max(chains(path), key=len)
+            if template := next((t for t in chains(path) if t.chain == chain), None):
+                return template
+        if not (path := in_any_case.get(entry.lower()) or in_any_case.get(f"pdb{entry.lower()}")):
             return None
         if template := next((t for t in chains(path) if t.chain == chain), None):
             return template

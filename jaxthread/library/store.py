@@ -5,7 +5,6 @@ It holds each chain as it was read, and the screen's summary of it under each se
 
 import hashlib
 import json
-import shutil
 import sqlite3
 import zlib
 from collections import Counter
@@ -17,11 +16,10 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from jaxthread.runtime.files import replacing
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Atoms, Profile, Template
 
-FORMAT = 1
+FORMAT = 2
 DATABASE = "library.sqlite"
 WAIT_SECONDS = 600
 SCHEMA = (
@@ -36,8 +34,18 @@ SCHEMA = (
     """CREATE TABLE summaries (
         chain INTEGER REFERENCES chains ON DELETE CASCADE, weights TEXT, keys BLOB, vectors BLOB,
         PRIMARY KEY (chain, weights))""",
-    f"PRAGMA user_version = {FORMAT}",
 )
+IN_PART = " in part"
+"""Ends the digest of a file whose chains are not all that reading it would give."""
+MIGRATIONS = (
+    SCHEMA,
+    (
+        "CREATE TABLE folders (folder TEXT PRIMARY KEY, trail TEXT)",
+        # The readers have changed with the format, so the next `index` reads each file again.
+        f"UPDATE files SET stamp = '', digest = digest || '{IN_PART}'",
+    ),
+)
+"""From each format to the next, starting from an empty database."""
 
 
 class Source(NamedTuple):
@@ -50,6 +58,10 @@ class Source(NamedTuple):
     stamp: str
     """Its size and time, which tell cheaply that it has not changed."""
     digest: str
+
+    @property
+    def checksum(self) -> str:
+        return self.digest.replace(IN_PART, "")
 
 
 class Entry(NamedTuple):
@@ -87,7 +99,10 @@ def unpack(name: str, chain: str, text: str, packed: bytes) -> Template:
 
 @contextmanager
 def open_library(folder: Path | None, create: bool = False) -> Iterator["Library"]:
-    """With no `folder`, a new library that lasts until the block ends."""
+    """With no `folder`, a new library that lasts until the block ends.
+
+    To `create` one also brings it to the present format. Otherwise it is read as it is.
+    """
     if folder and not is_library(folder):
         if not create:
             raise InputError(f"{folder}: not a library; `jaxthread index` makes one")
@@ -95,7 +110,9 @@ def open_library(folder: Path | None, create: bool = False) -> Iterator["Library
     try:
         path = folder / DATABASE if folder else ""
         with closing(
-            sqlite3.connect(path, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+            sqlite3.connect(
+                path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
         ) as database:
             yield Library(database, folder, create or not folder)
     except (sqlite3.DatabaseError, zlib.error) as error:
@@ -105,19 +122,23 @@ def open_library(folder: Path | None, create: bool = False) -> Iterator["Library
 class Library:
     def __init__(self, database: sqlite3.Connection, folder: Path | None, create: bool) -> None:
         self.run, self.database, self.folder = database.execute, database, folder
-        self.encodings = folder and folder / "encodings"
-        """Where the aligner keeps its encodings of the chains that have reached it."""
         self.run("PRAGMA foreign_keys = ON")
         self.run(f"PRAGMA mmap_size = {2**40}")
-        if create and not self.version():
+        if create and self.version() < FORMAT:
             with self.writing():
-                for statement in () if self.version() else SCHEMA:
-                    self.run(statement)
-        if self.version() != FORMAT:
+                self.migrate()
+        if not 0 < self.version() <= FORMAT:
             cause = (
                 "needs a newer jaxthread" if self.version() else "is unfinished; run `index` again"
             )
             raise InputError(f"{folder}: this library {cause}")
+
+    def migrate(self) -> None:
+        if not self.version() and self.run("SELECT 1 FROM sqlite_master").fetchone():
+            raise InputError(f"{self.folder}: its {DATABASE} is another program's database")
+        for version in range(self.version(), FORMAT):
+            for statement in (*MIGRATIONS[version], f"PRAGMA user_version = {version + 1}"):
+                self.run(statement)
 
     def version(self) -> int:
         return int(self.run("PRAGMA user_version").fetchone()[0])
@@ -130,11 +151,17 @@ class Library:
             yield
 
     def entries(self) -> list[Entry]:
-        """By name. Where chains would share one, each is named by its file and chain instead."""
-        rows = self.run(
-            "SELECT name, path, chain, digest, chains.id, length FROM chains "
-            "JOIN files ON file = files.id WHERE NOT missing"
-        ).fetchall()
+        """By name. Where chains would share one, each is named by its file and chain instead.
+
+        A file that is in several of the folders counts once.
+        """
+        rows, first = [], dict[tuple[str, str], str]()
+        for folder, *row in self.run(
+            "SELECT folder, name, path, chain, substr(digest, 1, 64), chains.id, length "
+            "FROM files JOIN chains ON file = files.id WHERE NOT missing ORDER BY files.id"
+        ):
+            if first.setdefault((row[0], row[3]), folder) == folder:
+                rows.append(row)
         names = [row[0] for row in rows]
         for pattern in ("{1}_{2}", "{1}_{2}_{3:.8}"):
             uses = Counter(names)
@@ -164,23 +191,30 @@ class Library:
     def sources(self) -> list[Source]:
         return [Source(*row) for row in self.run("SELECT folder, path, stamp, digest FROM files")]
 
+    def trails(self) -> dict[str, list[str]]:
+        """For each folder, the hashes of those on the way to it. The first format has none."""
+        rows = self.run("SELECT folder, trail FROM folders") if self.version() > 1 else ()
+        return {folder: trail.split() for folder, trail in rows}
+
+    def set_trail(self, folder: str, trail: Sequence[str]) -> None:
+        self.run("INSERT OR REPLACE INTO folders VALUES (?, ?)", (folder, " ".join(trail)))
+
+    def move(self, folder: str, into: str, prefix: str) -> None:
+        """Make one folder's files another's, under `prefix`. Those that it has already win."""
+        update = "UPDATE OR IGNORE files SET folder = ?, path = ? || path WHERE folder = ?"
+        self.run(update, (into, prefix, folder))
+        for table in ("files", "folders"):
+            self.run(f"DELETE FROM {table} WHERE folder = ?", [folder])
+
     def recognise(self, source: Source) -> bool:
-        """Whether this file is here already. It may have been touched, or its folder moved."""
-        same = "SELECT id FROM files WHERE path = :path AND digest = :digest"
-        if (found := self.run(same, source._asdict()).fetchone()) is None:
-            return False
-        self.run(
-            "DELETE FROM files WHERE folder = ? AND path = ? AND id != ?", (*source[:2], *found)
-        )
-        self.run(
-            "UPDATE files SET folder = ?, stamp = ?, missing = 0 WHERE id = ?",
-            (source.folder, source.stamp, *found),
-        )
-        return True
+        """Whether this file is here already. It may have been touched."""
+        update = """UPDATE files SET stamp = :stamp, missing = 0
+            WHERE folder = :folder AND path = :path AND digest = :digest"""
+        return self.run(update, source._asdict()).rowcount > 0
 
     def add(self, source: Source, templates: Sequence[Template]) -> list[int]:
         """The new chains' ids. They take the place of any from an older copy of the file."""
-        if self.recognise(source):
+        if self.recognise(source) or not templates:
             return []
         self.run("DELETE FROM files WHERE folder = ? AND path = ?", source[:2])
         file = self.run("INSERT INTO files VALUES (NULL, ?, ?, ?, ?, 0)", source).lastrowid
@@ -197,9 +231,14 @@ class Library:
 
     def remove(self, entries: Iterable[Entry], missing: bool = False) -> None:
         """Indexing their folder again brings them back, if their files are still in it."""
-        ids = [[entry.id] for entry in entries]
+        copies = """SELECT copy.id FROM chains AS own JOIN files ON own.file = files.id
+            JOIN files AS other ON other.digest >= substr(files.digest, 1, 64)
+                AND other.digest < substr(files.digest, 1, 64) || '~'
+            JOIN chains AS copy ON copy.file = other.id AND copy.name = own.name
+            WHERE own.id = ? AND (copy.id = own.id OR other.folder != files.folder)"""
+        ids = [row for entry in entries for row in self.run(copies, [entry.id])]
         self.database.executemany(
-            "UPDATE files SET stamp = '', digest = digest || ' in part' "
+            f"UPDATE files SET stamp = '', digest = digest || '{IN_PART}' "
             "WHERE id = (SELECT file FROM chains WHERE id = ?)",
             ids,
         )
@@ -208,21 +247,21 @@ class Library:
             self.run("DELETE FROM files WHERE missing")
 
     def absorb(self, other: "Library") -> None:
-        """Add the files of `other`, with their encodings."""
+        """Add the files of `other`, with their summaries."""
         chains = "SELECT id, name, chain, text, arrays FROM chains WHERE file = ?"
         summaries = "SELECT weights, keys, vectors FROM summaries WHERE chain = ?"
         with self.writing():
             for file, *source, missing in other.run("SELECT * FROM files").fetchall():
                 rows = other.run(chains, [file]).fetchall()
+                if other.version() == 1:  # As in its migration.
+                    source[2:] = "", source[3] + IN_PART
                 added = self.add(Source(*source), [unpack(*row[1:]) for row in rows])
                 self.set_missing([Source(*source)], missing)
                 for new, (old, *_) in zip(added, rows, strict=False):
                     for row in other.run(summaries, [old]):
                         self.add_summary(new, *row)
-        if self.encodings and other.encodings:
-            for path in other.encodings.glob("*/*/[!.]*.npy"):
-                with replacing(self.encodings / path.relative_to(other.encodings)) as scratch:
-                    shutil.copyfile(path, scratch)
+            for folder, trail in other.trails().items():
+                self.set_trail(folder, trail)
 
     def add_summary(self, chain: int, weights: str, keys: bytes, vectors: bytes) -> None:
         self.run(
@@ -231,9 +270,8 @@ class Library:
         )
 
     def unsummarised(self, weights: str) -> set[int]:
-        select = """SELECT chains.id FROM chains JOIN files ON file = files.id WHERE NOT missing
-            EXCEPT SELECT chain FROM summaries WHERE weights = ?"""
-        return {chain for (chain,) in self.run(select, [weights])}
+        done = self.run("SELECT chain FROM summaries WHERE weights = ?", [weights])
+        return {entry.id for entry in self.entries()} - {chain for (chain,) in done}
 
     def keys(self, weights: str) -> dict[int, bytes]:
         """For each chain that has a summary under those weights."""
@@ -251,7 +289,7 @@ class Library:
     def is_writable(self) -> bool:
         try:
             with self.writing():
-                self.run(f"PRAGMA user_version = {FORMAT}")
+                self.run(f"PRAGMA user_version = {self.version()}")
         except sqlite3.OperationalError:
             return False
         return True

@@ -4,6 +4,7 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
+from jaxthread.io.alignments import one_word
 from jaxthread.report.colours import BANDS, band
 from jaxthread.values.alignment import Alignment
 
@@ -17,6 +18,6 @@ def plot(alignment: Alignment, axes: Axes | None = None) -> Axes:
         rows, columns = alignment.pairs[[b == index for b in bands]].T + 1
         axes.scatter(columns, rows, s=4, color=colour, label=f"{least:g} or more")
     axes.legend(title="confidence", loc="lower left", markerscale=3)
-    axes.set_xlabel(f"{alignment.template.name}, resolved residues", parse_math=False)
-    axes.set_ylabel(alignment.query.name, parse_math=False)
+    axes.set_xlabel(f"{one_word(alignment.template.name)}, resolved residues", parse_math=False)
+    axes.set_ylabel(one_word(alignment.query.name), parse_math=False)
     return axes

@@ -1,5 +1,6 @@
 """Running a command line: messages on standard error, and one line for bad input."""
 
+import io
 import logging
 import os
 import sys
@@ -25,6 +26,8 @@ def run(app: typer.Typer, name: str) -> None:
     logging.basicConfig(format=f"{name}: %(message)s", handlers=[handler], force=True)
     for package in ("jaxthread", "train", "eval"):
         logging.getLogger(package).setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A name may not fit the terminal's encoding.
     try:
         app()
     except InputError as error:

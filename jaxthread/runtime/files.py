@@ -1,27 +1,55 @@
 """Replacing a file at one stroke."""
 
+import errno
+import hashlib
+import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid4().hex}{path.suffix}")
+def real(path: Path) -> Path:
+    """`Path.resolve`, but a loop of links is left for the next system call to report."""
+    return Path(os.path.realpath(path))
+
+
+def scratch_for(path: Path, token: str) -> Path:
+    digest = hashlib.sha256(os.fsencode(token + path.name)).hexdigest()[:16]
+    return path.with_name(f".jaxthread-{digest}{path.suffix[:16]}")
+
+
+def inherit_permissions(scratch: Path, path: Path) -> None:
     try:
+        old = path.stat()
+    except FileNotFoundError:
+        return
+    if not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    scratch.touch(0o600)
+    if os.name == "posix":
+        with suppress(OSError):  # The group may be ours to give, though the owner is not.
+            os.chown(scratch, -1, old.st_gid)
+            os.chown(scratch, old.st_uid, -1)
+    scratch.chmod(stat.S_IMODE(old.st_mode))
+
+
+@contextmanager
+def replacing(path: Path, token: str | None = None) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only if the block succeeds.
+
+    Whoever records the `token` can find, by `scratch_for`, what a killed process left.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = scratch_for(path, token or uuid4().hex)
+    try:
+        inherit_permissions(scratch, path)
         yield scratch
         scratch.replace(path)
     except OSError as error:
         error.filename = path
         raise
     finally:
-        scratch.unlink(missing_ok=True)
-
-
-def remove_scratch(folder: Path) -> None:
-    """Those of `replacing`'s files that a killed process left behind."""
-    for path in folder.rglob("." + "[0-9a-f]" * 32 + "*"):
-        path.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()

@@ -5,6 +5,7 @@ function, which takes longer than running it on a pair. `jax.export` stores that
 """
 
 import hashlib
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +19,7 @@ import jaxlib
 from jax import export
 
 from jaxthread.runtime.files import replacing
+from jaxthread.runtime.startup import drop_damaged_code
 
 R = TypeVar("R")
 T = TypeVar("T", bound=type)
@@ -41,16 +43,35 @@ def code_version() -> str:
     return digest.hexdigest()
 
 
-@cache
-def program(
-    folder: str, function: Any, static: tuple[Any, ...], tree: Any, shapes: Any, settings: Any
-) -> Callable[..., Any]:
-    """It takes the leaves of the arguments that are not static."""
-    name = repr((code_version(), function.__qualname__, static, tree, shapes, settings))
-    path = Path(folder).expanduser() / "traced" / hashlib.sha256(name.encode()).hexdigest()
+def cache_folder() -> Path | None:
+    """JAX's compilation cache, if it has one on a local disk."""
+    config: Any = jax.config
+    folder = str(config.jax_compilation_cache_dir or "")
+    return None if not folder or "://" in folder else Path(os.path.expanduser(folder))  # noqa: PTH111
+
+
+def mend_cache() -> None:
+    if folder := cache_folder():
+        drop_damaged_code(folder)
+
+
+def read_program(path: Path) -> bytes | None:
+    """None if it is missing or damaged. Its checksum comes first."""
     try:
         stored = path.read_bytes()
     except OSError:
+        return None
+    return stored[32:] if hashlib.sha256(stored[32:]).digest() == stored[:32] else None
+
+
+@cache
+def program(
+    folder: Path, function: Any, static: tuple[Any, ...], tree: Any, shapes: Any, settings: Any
+) -> Callable[..., Any]:
+    """It takes the leaves of the arguments that are not static."""
+    name = repr((code_version(), function.__qualname__, static, tree, shapes, settings))
+    path = folder / "traced" / hashlib.sha256(name.encode()).hexdigest()
+    if (stored := read_program(path)) is None:
 
         @jax.jit
         def flat(*leaves: Any) -> Any:
@@ -61,14 +82,14 @@ def program(
         ]
         stored = bytes(export.export(flat)(*specs).serialize())
         with suppress(OSError), replacing(path) as scratch:
-            scratch.write_bytes(stored)
+            scratch.write_bytes(hashlib.sha256(stored).digest() + stored)
     return jax.jit(export.deserialize(bytearray(stored)).call)
 
 
 def run(function: Any, jitted: Any, static: tuple[Any, ...], arguments: tuple[Any, ...]) -> Any:
     config: Any = jax.config
-    folder, (leaves, tree) = config.jax_compilation_cache_dir, jax.tree.flatten(arguments)
-    if not folder or "://" in folder or any(isinstance(a, jax.core.Tracer) for a in leaves):
+    folder, (leaves, tree) = cache_folder(), jax.tree.flatten(arguments)
+    if not folder or any(isinstance(a, jax.core.Tracer) for a in leaves):
         return jitted(*static, *arguments)
     shapes = tuple((t.shape, t.dtype, t.weak_type) for t in map(jax.typeof, leaves))
     settings = jax.default_backend(), config.jax_enable_x64, config.jax_default_matmul_precision
