@@ -270,8 +270,11 @@ class Library:
         )
 
     def unsummarised(self, weights: str) -> set[int]:
-        done = self.run("SELECT chain FROM summaries WHERE weights = ?", [weights])
-        return {entry.id for entry in self.entries()} - {chain for (chain,) in done}
+        select = """SELECT chains.id FROM chains JOIN files ON file = files.id WHERE NOT missing
+            EXCEPT SELECT chain FROM summaries WHERE weights = ?"""
+        lacking = {chain for (chain,) in self.run(select, [weights])}
+        # Copies of a file in further folders are not searched, and need none.
+        return lacking and lacking & {entry.id for entry in self.entries()}
 
     def keys(self, weights: str) -> dict[int, bytes]:
         """For each chain that has a summary under those weights."""
