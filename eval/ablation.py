@@ -11,7 +11,7 @@ from eval.benchmarks import Case
 from eval.tables import print_table
 from jaxthread import crf
 from jaxthread.aligners.admm import AdmmAligner, Alternation
-from jaxthread.aligners.loading import reader_of
+from jaxthread.aligners.loading import ndthreader_of
 from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.aligners.pairing import align_proteins
 from jaxthread.features.geometry import alpha_and_beta
@@ -71,7 +71,7 @@ def report(aligners: dict[str, NetworkAligner], name: str, cases: Sequence[Case]
         ),
     )
 
-    reader, precisions = reader_of(aligners["ndthreader"]), []
+    reader, precisions = ndthreader_of(aligners["ndthreader"]), []
     for case in {case.query.name: case for case in cases}.values():
         ((_, embedding),) = reader.language.embed([case.query.sequence], reader.weights.projection)
         assert embedding.attention is not None

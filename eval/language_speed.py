@@ -4,10 +4,11 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from jaxthread.features.language import LanguageConfig, LanguageModel
+
 from eval.calls import seconds
 from eval.processes import chain_of, measure
 from eval.tables import print_table
-from jaxthread.features.language import LanguageConfig, LanguageModel
 from jaxthread.nets.esm import WINDOW
 
 RESIDUES = 1200

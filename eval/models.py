@@ -8,7 +8,7 @@ import numpy as np
 from eval.accuracy import aligned
 from eval.benchmarks import Benchmarks, Case, Target
 from eval.tables import print_table
-from jaxthread.aligners.loading import reader_of
+from jaxthread.aligners.loading import ndthreader_of
 from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.aligners.pairing import align_proteins
 from jaxthread.features.aligned_template import torsions_of
@@ -87,7 +87,7 @@ def report_chemistry(models: Sequence[Model], plot: Ramachandran) -> None:
 def report_pairs(
     benchmarks: Benchmarks, aligner: NetworkAligner, name: str, limit: int | None
 ) -> None:
-    cases, builder = benchmarks.cases(name)[:limit], Builder(reader_of(aligner))
+    cases, builder = benchmarks.cases(name)[:limit], Builder(ndthreader_of(aligner))
     models: list[Model] = []
     for start in range(0, len(cases), AT_ONCE):
         models += [builder.build([a]) for a in aligned(aligner, cases[start : start + AT_ONCE])]
@@ -141,7 +141,7 @@ def report_several(
     benchmarks: Benchmarks, aligner: NetworkAligner, name: str, limit: int | None
 ) -> None:
     """For the queries that have three partners or more among the pairs."""
-    partners, builder = defaultdict(list), Builder(reader_of(aligner))
+    partners, builder = defaultdict(list), Builder(ndthreader_of(aligner))
     for case in benchmarks.cases(name):
         partners[case.query].append(case.template)
         partners[case.template].append(case.query)
@@ -161,7 +161,7 @@ def report_several(
 
 def report_examples(benchmarks: Benchmarks, aligner: NetworkAligner, own: int) -> None:
     builder, folder = (
-        Builder(reader_of(aligner)),
+        Builder(ndthreader_of(aligner)),
         benchmarks.unpacked("formats/files") / "exmachina_example",
     )
     query, template = (read_template(folder / f"{name}.ent") for name in ("d1qg3a1", "d1va9a1"))
@@ -187,7 +187,7 @@ def report_cameo(
     benchmarks: Benchmarks, aligner: NetworkAligner, limit: int | None, shortlist: int
 ) -> None:
     """The whole job, from each chain's full sequence, with every SCOPe domain as the library."""
-    builder, scores = Builder(reader_of(aligner)), []
+    builder, scores = Builder(ndthreader_of(aligner)), []
     with (
         open_library(benchmarks.library("all")) as library,
         searching(aligner, library, shortlist) as search,

@@ -10,10 +10,10 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import optax
-
-from jaxthread.aligners.loading import SHIPPED
-from jaxthread.features.inputs import soft_query_inputs, stack, template_inputs
 from jaxthread.features.language import LanguageModel
+
+from jaxthread.features.inputs import soft_query_inputs, stack, template_inputs
+from jaxthread.io.locations import SHIPPED
 from jaxthread.io.structure import read_template
 from jaxthread.io.weights import read_weights
 from jaxthread.nets.drnf import Drnf

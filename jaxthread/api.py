@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
-from jaxthread.aligners.loading import load_aligner, reader_with
+from jaxthread.aligners.loading import for_models, load_aligner
 from jaxthread.aligners.pairing import align_to_best, further_hits
 from jaxthread.io.overwriting import Inputs, inputs_among
 from jaxthread.io.sources import (
@@ -30,6 +30,7 @@ from jaxthread.values.proteins import Protein
 
 if TYPE_CHECKING:
     from jaxthread.aligners.networks import NetworkAligner
+    from jaxthread.threader import Threader
 
 MOST_TEMPLATES = 32
 FILE_OPTIONS = ("weights", "language_model", "distances", "template_profile")
@@ -38,8 +39,8 @@ FILE_OPTIONS = ("weights", "language_model", "distances", "template_profile")
 class Settings(TypedDict, total=False):
     method: str | None
     """"ndthreader" (the default), "drnf", "admm" or "knn"."""
-    weights: PathLike | None
-    """A folder written by `python -m train`, in place of the shipped weights."""
+    weights: "PathLike | Threader | None"
+    """A `Threader`, or a folder that one or `python -m train` wrote."""
     language_model: PathLike | None
     """A folder with ESM-2's `config.json` and `model.safetensors`, in place of the hub's."""
 
@@ -197,7 +198,7 @@ def build_model(
     if len({one.query.sequence for one in chosen}) > 1:
         raise InputError("a model's alignments must all be of one query")
     check_not_forked()
-    reader = reader_with("restraints", *chosen[0].folders)
+    reader = for_models(*chosen[0].made_by)
     from jaxthread.modelling.builder import Builder  # brings in JAX
 
     return Model.of(Builder(reader).build(chosen, seed))

@@ -3,13 +3,13 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from jaxthread.features.language import LanguageModel
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from jaxthread.aligners.loading import SHIPPED
 from jaxthread.features.geometry import geometry
 from jaxthread.features.inputs import query_inputs, stack, template_inputs
-from jaxthread.features.language import LanguageModel
+from jaxthread.io.locations import SHIPPED
 from jaxthread.io.weights import read_weights
 from jaxthread.nets.contacts import contact_field
 from jaxthread.nets.drnf import Drnf, DrnfConfig

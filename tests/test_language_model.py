@@ -4,11 +4,11 @@ import huggingface_hub
 import jax
 import numpy as np
 import pytest
+from jaxthread.features.language import LanguageConfig, LanguageModel, window_starts
 from numpy.testing import assert_allclose
 from safetensors.numpy import save_file
 
 from jaxthread import InputError
-from jaxthread.features.language import LanguageConfig, LanguageModel, window_starts
 from jaxthread.io.esm_files import read_esm
 from jaxthread.nets.esm import WINDOW
 

@@ -5,7 +5,7 @@ import orbax.checkpoint as ocp
 import pytest
 
 import jaxthread
-from jaxthread.aligners.loading import SHIPPED
+from jaxthread.io.locations import SHIPPED
 from jaxthread.io.weights import read_weights, write_weights
 
 

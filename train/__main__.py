@@ -7,20 +7,24 @@ from typing import Annotated
 
 import typer
 
-from jaxthread.aligners.loading import SHIPPED
+from jaxthread.io.locations import SHIPPED
 from jaxthread.io.weights import Weights, read_weights, write_weights
 from jaxthread.runtime import console
 from jaxthread.values.errors import InputError
 from train import hosts
 from train import prepare as preparation
-from train.batches import SIZES
+from train.batches import LONGEST, SHORTEST
 from train.calibrate import calibrate as fit_calibration
+from train.chains import read_chains
 from train.dataset import Dataset
 from train.knn import CELLS, PROTEINS, with_cells
 from train.loop import Schedule
 from train.recipe import publish, train_all
-from train.stages import STAGES, Choices, Preset, before, check_features, schedule_of, train_stage
+from train.residues import sequence_of
+from train.samples import Samples
+from train.stages import STAGES, before, check_features, schedule_of, train_stage
 from train.step import Precision
+from train.task import Choices, Preset, Where
 
 app = console.new_app("Prepare data and train jaxthread's networks.")
 log = logging.getLogger("train")
@@ -36,6 +40,10 @@ def prepare(
         Path | None,
         typer.Option(help="A TSV of id, sccs and optionally split. Default: grouped by TM-align."),
     ] = None,
+    chains: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(metavar="DIR TSV", help="Whole chains, and a table of the domains in them."),
+    ] = None,
     pairs: Annotated[
         list[Path] | None, typer.Option(help="A TSV of ready pairs. May be given several times.")
     ] = None,
@@ -49,7 +57,7 @@ def prepare(
         int, typer.Option(min=0, help="Further attempts, on two superfamilies of one fold.")
     ] = 0,
     most_pairs: Annotated[int, typer.Option(min=1, help="New training pairs to keep.")] = 190_000,
-    max_length: Annotated[int, typer.Option(help="The longest domain in a new pair.")] = SIZES[-1],
+    max_length: Annotated[int, typer.Option(help="The longest domain in a new pair.")] = 512,
     dssp: Annotated[Path | None, typer.Option(help="A TSV with id, ss8, accessibility.")] = None,
     profiles: Annotated[
         Path | None, typer.Option(help="A folder of profiles or MSAs named by id.")
@@ -61,6 +69,8 @@ def prepare(
 ) -> None:
     """Split the domains by superfamily and make reference alignments. Running it again resumes."""
     domains = preparation.read_domains(structures, labels)
+    if chains:
+        domains |= read_chains(*chains, domains)
     if dssp:
         preparation.add_dssp(domains, dssp)
     if profiles:
@@ -74,9 +84,11 @@ def prepare(
 
 @app.command()
 def embed(data: Data) -> None:
-    """Run the language model on every domain now. Otherwise each command embeds what it lacks."""
+    """Run the language model on every training query now, and not as each stage needs it."""
     dataset = Dataset(data)
-    dataset.store.fill(domain.protein.sequence for domain in dataset.domains.values())
+    samples = Samples(dataset, Choices.max_length, fixed=True)
+    names = [name for name, domain in dataset.domains.items() if domain.part == "train"]
+    dataset.store.fill(sequence_of(samples.fixed_query(name, False).table) for name in names)
 
 
 def add_training(name: str, summary: str) -> None:
@@ -96,11 +108,15 @@ def add_training(name: str, summary: str) -> None:
         ] = False,
         preset: Preset = Choices.preset,
         max_length: Annotated[
-            int, typer.Option(max=SIZES[-1], help="Longer ones are unused.")
+            int, typer.Option(min=SHORTEST, max=LONGEST, help="Longer proteins are cropped.")
         ] = Choices.max_length,
         unfreeze: Annotated[
             int, typer.Option(min=0, help="Top layers of the language model to train with DRNF.")
         ] = 0,
+        features: Annotated[
+            Where | None,
+            typer.Option(help="Where they come from. Default: step, but disk on a CPU."),
+        ] = None,
         learning_rate: float | None = None,
         batches: Annotated[
             int | None, typer.Option(min=1, help="In a step. Default: 8, or one a device if more.")
@@ -126,7 +142,7 @@ def add_training(name: str, summary: str) -> None:
         given = Weights(dataset.store.config, dataset.store.projection)
         if fine_tune or name not in ("all", "drnf"):
             given = check_features(dataset, read_weights(weights))
-        choices = Choices(preset, max_length, unfreeze, given if fine_tune else None)
+        choices = Choices(preset, max_length, unfreeze, given if fine_tune else None, features)
         how = {"batches": batches, "cells": cells, "precision": precision, "save_every": save_every}
         schedules = {
             stage: schedule_of(stage, choices, steps, learning_rate, seed=seed, **how)

@@ -7,28 +7,50 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+import optax
+from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxthread import crf
-from jaxthread.io.weights import Network
-from jaxthread.nets.encoders import PARTS, EncoderConfig, Encoders
+from jaxthread.io.weights import Weights
+from jaxthread.nets.encoders import PARTS, EncoderConfig
+from jaxthread.nets.loss import PAIR_WEIGHTS, pair_terms, weighted
 from jaxthread.nets.pairs import lattice_of, product_heads
 from jaxthread.values.errors import InputError
-from jaxthread.values.proteins import Template
-from train.batches import Batches, Example, by_size, longer_side
+from train.batches import Batches, Example, by_size
 from train.dataset import Dataset
 from train.embeddings import digest
-from train.task import Source, Terms, Variables
+from train.features import Features
+from train.samples import Samples
+from train.task import FROZEN, Choices, Source, Terms, Variables
 
-PAIRS_PER_NEGATIVE = 4
+PAIRS_PER_NEGATIVE = 3
+RIVALS = 16
+"""A query meets the templates of so many examples, from its own on."""
+DECOYS = 0.04
 
 
-def every_pairing(measure: Callable[[Any, Any], Array], query: Any, template: Any) -> Array:
-    """For each query of a batch against each of its templates."""
-    count = len(query.length)
-    rows = jax.tree.map(lambda a: jnp.repeat(a, count, 0), query)
-    columns = jax.tree.map(lambda a: jnp.concatenate([a] * count), template)
-    return measure(rows, columns).reshape(count, count)
+def rivals(count: int) -> np.ndarray:
+    """[example, rival], with each example first."""
+    return (np.arange(count)[:, None] + np.arange(min(count, RIVALS))) % count
+
+
+def against_rivals(measure: Callable[[Any, Any], Array], query: Any, template: Any) -> Array:
+    others = rivals(len(query.length))
+    rows = jax.tree.map(lambda a: jnp.repeat(a, others.shape[1], 0), query)
+    return measure(rows, jax.tree.map(lambda a: a[others.ravel()], template)).reshape(others.shape)
+
+
+def unrelated(batch: Example) -> Bool[Array, "query template"]:
+    """A decoy has no fold and is related to nothing. A chain with no known fold may be."""
+    ours, theirs = (truth.folds for truth in batch.truths)
+    shared = (ours[:, None, :, None] == theirs[:, None]) & (theirs[:, None] > 0)
+    known = ((ours[:, 0] > 0) | ~batch.related())[:, None] & (theirs[:, 0] > 0)
+    found: Array = known & ~shared.any((2, 3))
+    return found
+
+
+def mean_where(values: Array, chosen: Array) -> Array:
+    return jnp.where(chosen, values, 0).sum() / chosen.sum().clip(1)
 
 
 def product_log_z(query: Any, template: Any) -> Array:
@@ -36,128 +58,115 @@ def product_log_z(query: Any, template: Any) -> Array:
     return crf.log_partition(products, **lattice_of(query, template))
 
 
-def hardest_negatives(
-    query: Any, template: Any, folds: Int[Array, " batch"]
-) -> tuple[Int[Array, " pair"], Int[Array, " pair"], Bool[Array, " pair"]]:
+def hardest_negatives(query: Any, template: Any, batch: Example) -> tuple[Array, Array, Array]:
     """The queries and templates of different folds that look most alike, and if any were found."""
-    likeness = every_pairing(product_log_z, *jax.lax.stop_gradient((query, template)))
-    likeness = jnp.where(folds[:, None] != folds, likeness, -jnp.inf)
-    best, rows = jax.lax.top_k(likeness.max(1), max(1, len(folds) // PAIRS_PER_NEGATIVE))
-    return rows, likeness.argmax(1)[rows], best > -jnp.inf
+    count = len(query.length)
+    likeness = against_rivals(product_log_z, *jax.lax.stop_gradient((query, template)))
+    others = jnp.asarray(rivals(count))
+    likeness = jnp.where(jnp.take_along_axis(unrelated(batch), others, 1), likeness, -jnp.inf)
+    # Decoys always count, however little they resemble anything.
+    priority = likeness.max(1) + 1e3 * ~batch.related()
+    best, rows = jax.lax.top_k(priority, max(1, count // PAIRS_PER_NEGATIVE))
+    return rows, others[rows, likeness.argmax(1)[rows]], best > -jnp.inf
 
 
-class AlignerTask:
-    """A subclass says how a query is read, and may add terms to the loss."""
+class PairTask:
+    """What the networks that learn from pairs have in common."""
 
     CELLS_PER_BATCH = 110_000
     FEWEST_PAIRS = 2
-    LOSS_WEIGHTS: ClassVar[dict[str, float]] = {
-        "likelihood": 1.0,
-        "product_likelihood": 0.25,
-        "missed": 1.0,
-        "ranking": 0.1,
-    }
+    DISTANCES = True
+    DECOYS = DECOYS
 
-    def __init__(
-        self, data: Dataset, model: Encoders, max_length: int, start: Network | None = None
-    ) -> None:
-        """`start` is a trained network, whose per-protein parts this one begins with."""
-        self.training, self.validation = (
-            [pair for pair in data.pairs[part] if longer_side(pair) <= max_length]
-            for part in ("train", "val")
-        )
-        if not self.training:
-            raise InputError(
-                f"no training pair has at most {max_length} residues: raise --max-length"
-            )
-        sizes = [field.name for field in fields(EncoderConfig) if field.name != "dropout"]
-        if start and any(getattr(start.config, n) != getattr(model.config, n) for n in sizes):
-            raise InputError(
-                "this stage starts from an earlier one's encoders: use the same --preset"
-            )
-        self.data, self.model, self.start = data, model, start
-        self.prepare(data.embed(self.training + self.validation))
-        self.batches = Batches(data, self.query)
+    def __init__(self, data: Dataset, model: Any, choices: Choices, weights: Weights) -> None:
+        self.data, self.model = data, model
+        self.features = Features(data, weights, choices.where(), self.DISTANCES)
+        samples = Samples(data, choices.max_length, self.features.on_disk)
+        self.batches = Batches(samples, self.features, self.DECOYS)
         # Pairs of one SCOP class make hard negatives for each other.
         self.source = Source(
-            by_size(self.training, longer_side),
+            by_size(self.batches.items, lambda item: item.room),
             self.batches.load,
             self.CELLS_PER_BATCH,
             self.FEWEST_PAIRS,
-            kind=lambda pair: data.domains[pair.query].sccs[0],
+            kind=lambda item: data.domains[item.pair.template].sccs[:1],
         )
-        self.recalls = jax.jit(self._recalls)
+        self.measures = jax.jit(self.measure)
 
-    def prepare(self, sequences: set[str]) -> None:
-        """Make whatever `query` will read for these."""
+    def describe(self) -> dict[str, Any]:
+        return {
+            "network": asdict(self.model.config),
+            "pairs": digest(repr(self.batches.items).encode()),
+            "features": self.features.store.directory.name,
+        }
 
-    def query(self, protein: Template, size: int, rng: np.random.Generator | None) -> Any:
+    def query(self, variables: Variables, batch: Example, key: PRNGKeyArray | None) -> Any:
+        """The network's input, inside the step. There is a `key` only in training."""
+        return self.features.read(variables[FROZEN], batch.query)
+
+    def measure(self, variables: Variables, batch: Example) -> dict[str, Array]:
+        """Each for every example, or for the whole batch."""
         raise NotImplementedError
 
-    def on_device(self, variables: Variables, batch: Example) -> Example:
-        """What remains to be done to a batch inside the compiled step."""
-        return batch
+    def validate(self, variables: Variables) -> Mapping[str, float]:
+        found: dict[str, list[float]] = {}
+        for batch, count in self.batches.for_validation(self.source.count):
+            for name, values in jax.device_get(self.measures(variables, batch)).items():
+                found.setdefault(name, []).extend(np.resize(values, count))
+        return {f"validation_{name}": float(np.mean(values)) for name, values in found.items()}
+
+
+class AlignerTask(PairTask):
+    """A subclass may add terms to the loss."""
+
+    LOSS_WEIGHTS: ClassVar[dict[str, float]] = PAIR_WEIGHTS | {"ranking": 0.15}
+    START: ClassVar[str | None] = None
+    """The trained network whose per-protein parts this one begins with."""
+
+    def __init__(self, data: Dataset, model: Any, choices: Choices, weights: Weights) -> None:
+        sizes = [field.name for field in fields(EncoderConfig) if field.name != "dropout"]
+        start = self.START and weights.network(self.START).config
+        if start and any(getattr(start, n) != getattr(model.config, n) for n in sizes):
+            raise InputError(
+                "this stage starts from an earlier one's encoders: use the same --preset"
+            )
+        super().__init__(data, model, choices, weights)
+        self.fresh = jax.jit(model.init)
+
+    def initialise(self, key: PRNGKeyArray) -> Variables:
+        batch, frozen = self.source.specimen(), self.features.frozen()
+        fresh = self.fresh(key, self.features.specimen(frozen, batch.query), batch.template)
+        if self.START is None:
+            return {**fresh, "statistics": self.data.statistics(), FROZEN: frozen}
+        trained = self.features.weights.network(self.START).variables
+        params = fresh["params"] | {k: v for k, v in trained["params"].items() if k in PARTS}
+        return {"params": params, "statistics": trained["statistics"], FROZEN: frozen}
 
     def side_terms(self, query: Any, template: Any, batch: Example) -> dict[str, Array]:
         return {}
 
-    def describe(self) -> dict[str, Any]:
-        return {
-            type(self.model).__name__.lower(): asdict(self.model.config),
-            "pairs": digest(repr(self.training).encode()),
-            "features": self.data.store.directory.name,
-        }
-
-    def initialise(self, key: PRNGKeyArray) -> Variables:
-        batch = self.source.specimen()
-        variables = jax.jit(self.model.init)(key, batch.query, batch.template)
-        if self.start is None:
-            queries = [self.data.domains[pair.query].protein for pair in self.training]
-            return {**variables, "statistics": self.data.statistics(queries)}
-        trained = self.start.variables
-        params = variables["params"] | {k: v for k, v in trained["params"].items() if k in PARTS}
-        return {"params": params, "statistics": trained["statistics"]}
-
     def loss(self, variables: Variables, batch: Example, key: PRNGKeyArray) -> tuple[Array, Terms]:
         model = self.model.bind(variables, rngs={"dropout": key})
-        batch = self.on_device(variables, batch)
-        query = model.encode_query(batch.query)
+        query = model.encode_query(self.query(variables, batch, key))
         template = model.encode_template(batch.template)
-        count = len(batch.matches)
-        rows, columns, unrelated = hardest_negatives(query.chain, template.chain, batch.fold)
+        count, related = len(batch.partners), batch.related()
+        rows, columns, found = hardest_negatives(query.chain, template.chain, batch)
         scored = model.score(
             jax.tree.map(lambda a: jnp.concatenate([a, a[rows]]), query),
             jax.tree.map(lambda a: jnp.concatenate([a, a[columns]]), template),
         )
-        ranking = jax.nn.softplus(-scored.relatedness[:count]).mean()
-        ranking += (jax.nn.softplus(scored.relatedness[count:]) * unrelated).mean()
-
-        plain = lattice_of(query.chain, template.chain)
-        gaps = jnp.asarray(scored.options["gaps"])[:count]
-        learned: crf.Options = {**scored.options, **plain, "gaps": gaps}
-        size = batch.matches.sum((1, 2))
-
-        def surprise(scores: Array, options: crf.Options) -> Array:
-            return -(crf.log_probability(scores[:count], batch.matches, **options) / size).mean()
-
+        each = pair_terms(scored, jnp.pad(batch.matches(), [(0, len(rows)), (0, 0), (0, 0)]))
+        wrong = optax.sigmoid_binary_cross_entropy(
+            scored.relatedness, jnp.arange(count + len(rows)) < count
+        )
         terms = {
-            "likelihood": surprise(scored.scores, learned),
-            "product_likelihood": surprise(scored.products, plain),
-            "missed": 1 - ((scored.marginals[:count] * batch.matches).sum((1, 2)) / size).mean(),
-            "ranking": ranking,
+            **{name: mean_where(values[:count], related) for name, values in each.items()},
+            "ranking": mean_where(wrong[:count], related) + mean_where(wrong[count:], found),
             **self.side_terms(query, template, batch),
         }
-        loss = jnp.asarray(sum(self.LOSS_WEIGHTS[name] * term for name, term in terms.items()))
-        return loss, terms
+        return weighted(terms, self.LOSS_WEIGHTS), terms
 
-    def _recalls(self, variables: Variables, batch: Example) -> Array:
-        batch = self.on_device(variables, batch)
-        scored = self.model.bind(variables)(batch.query, batch.template)
-        found = crf.max_accuracy_path(scored.marginals).matches
-        return (found * batch.matches).sum((1, 2)) / batch.matches.sum((1, 2))
-
-    def validate(self, variables: Variables) -> Mapping[str, float]:
-        recalls = []
-        for batch, count in self.batches.each(self.validation, self.source.count):
-            recalls += self.recalls(variables, batch).tolist()[:count]
-        return {"validation_recall": float(np.mean(recalls))} if recalls else {}
+    def measure(self, variables: Variables, batch: Example) -> dict[str, Array]:
+        scored = self.model.bind(variables)(self.query(variables, batch, None), batch.template)
+        found, matches = crf.max_accuracy_path(scored.marginals).matches, batch.matches()
+        return {"recall": (found * matches).sum((1, 2)) / matches.sum((1, 2))}

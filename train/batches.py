@@ -2,123 +2,158 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
-from jaxthread.features.geometry import geometry
-from jaxthread.features.inputs import TemplateInputs, stack, template_inputs
-from jaxthread.runtime.padding import bucket, pad
-from jaxthread.values.proteins import Template
-from train.dataset import Dataset, Domain
-from train.splits import fold
+from jaxthread.features.inputs import StructureArrays, stack
+from jaxthread.runtime.padding import padded_size
+from jaxthread.values.errors import InputError
+from train.features import Features, Query
+from train.samples import Sample, Samples, Truth
 from train.tables import Pair
 
 T = TypeVar("T")
-QueryReader = Callable[[Template, int, np.random.Generator | None], Any]
 
-SIZES = (96, 128, 160, 208, 256, 320, 400, 512)
+LONGEST = 1024
+SHORTEST = 32
 FEWEST_ITEMS = 50
 """A size with fewer examples than this is not worth compiling: they join the next size up."""
-KEPT_SHAPES = 10_000
 OWN_STRUCTURE = 0.02
 """The share of examples in which a protein meets itself, to keep the easiest cases exact."""
-WITHOUT_PROFILE = 0.5
-WITHOUT_TEMPLATE_LANGUAGE = 0.1
+DRAWS = 4
+"""A query with n partners has this many times the root of n examples in an epoch."""
+FEWEST_MATCHES = 10
+VALIDATION_LENGTH = 256
 
 
-class Labels(NamedTuple):
-    """Classes counted from 1, with 0 where unknown."""
-
-    secondary_structure: Int[Any, "*batch residue"]
-    burial: Int[Any, "*batch residue"]
+class Item(NamedTuple):
+    pair: Pair
+    room: int
+    decoy: bool = False
+    """Whether the query is scrambled."""
 
 
 class Example(NamedTuple):
-    query: Any
-    template: TemplateInputs
-    matches: Bool[Any, "*batch query template"]
-    query_atoms: Float[Any, "*batch query 2 3"]
-    labels: tuple[Labels, Labels]
-    fold: Int[Any, "*batch"]
+    query: Query
+    template: StructureArrays
+    partners: Int[Any, "*batch query"]
+    """The reference's template residue for each of the query's, or -1."""
+    truths: tuple[Truth, Truth]
 
+    def matches(self) -> Bool[Array, "*batch query template"]:
+        found: Array = self.partners[..., None] == np.arange(self.template.mask.shape[-1])
+        return found
 
-def labels_of(domain: Domain, size: int) -> Labels:
-    classes = (
-        np.array(list(text), np.int32) + 1 for text in (domain.secondary_structure, domain.burial)
-    )
-    return Labels(*(pad(values, size) for values in classes))
+    def related(self) -> Bool[Array, "*batch"]:
+        found: Array = (self.partners >= 0).any(-1)
+        return found
 
 
 def longer_side(pair: Pair) -> int:
     return max(pair.lengths())
 
 
-def size_for(length: int) -> int:
-    return next((size for size in SIZES if size >= length), bucket(length))
+def rounded_up(length: int) -> int:
+    return -(-length // 16) * 16
 
 
 def by_size(items: Sequence[T], length: Callable[[T], int]) -> dict[int, list[T]]:
     groups: dict[int, list[T]] = defaultdict(list)
     for item in items:
-        groups[size_for(length(item))].append(item)
+        groups[padded_size(length(item))].append(item)
     for size, larger in pairwise(sorted(groups)):
-        if len(groups[size]) < FEWEST_ITEMS:
+        if len(groups[size]) < max(FEWEST_ITEMS, len(items) / 10):
             groups[larger] += groups.pop(size)
     # A group is padded no further than its longest member needs.
-    return {-(-max(map(length, groups[size])) // 16) * 16: groups[size] for size in sorted(groups)}
+    return {rounded_up(max(map(length, groups[size]))): groups[size] for size in sorted(groups)}
 
 
-def maybe_without_profile(protein: Template, rng: np.random.Generator | None = None) -> Template:
-    """Without `rng`, always without."""
-    return protein if rng and rng.random() > WITHOUT_PROFILE else replace(protein, profile=None)
+def in_full_batches(examples: Sequence[T], count: int) -> Iterator[tuple[T, int]]:
+    """Each batch, and how many of its examples are not repeats."""
+    for start in range(0, len(examples), count):
+        some = list(examples[start : start + count])
+        yield stack((some * count)[:count]), len(some)
+
+
+def evened_out(pairs: Sequence[Pair], rng: np.random.Generator) -> list[Pair]:
+    """Each way round, and drawn so that large families do not crowd out small ones."""
+    by_query = defaultdict(list)
+    for pair in (*pairs, *map(Pair.swapped, pairs)):
+        by_query[pair.query].append(pair)
+    return [
+        own[i]
+        for own in by_query.values()
+        for i in np.resize(rng.permutation(len(own)), round(DRAWS * len(own) ** 0.5))
+    ]
 
 
 class Batches:
-    def __init__(self, data: Dataset, query: QueryReader) -> None:
-        self.data, self.query = data, query
-        self.shape = lru_cache(KEPT_SHAPES)(
-            lambda name: geometry(data.domains[name].protein.alpha_carbons)
-        )
-        folds = sorted({fold(domain.sccs) for domain in data.domains.values()})
-        self.fold_numbers = {label: number for number, label in enumerate(folds)}
+    def __init__(self, samples: Samples, features: Features, decoys: float = 0) -> None:
+        """`decoys` is their share of the examples."""
+        self.samples, self.features, data = samples, features, samples.data
+        if not data.pairs["train"]:
+            raise InputError("the data has no training pairs")
+        rng = np.random.default_rng(0)
+        pairs = evened_out(data.pairs["train"], rng)
+        names = [name for name, domain in data.domains.items() if domain.part == "train"]
+        for i in rng.choice(len(names), round(OWN_STRUCTURE * len(pairs))):
+            pairs.append(Pair.of_itself(names[i], len(data.domains[names[i]].protein)))
+        scrambled = set(rng.choice(names, round(decoys * len(names))).tolist())
+        self.items = [self.item(pair, rng) for pair in pairs]
+        self.items += [
+            self.item(pair, rng, decoy=True) for pair in pairs if pair.query in scrambled
+        ]
 
-    def example(self, pair: Pair, size: int, rng: np.random.Generator | None = None) -> Example:
-        """With `rng`, optional evidence is dropped at random; without, only the profiles are."""
-        domains = [self.data.domains[name] for name in pair[:2]]
-        query, template = (maybe_without_profile(domain.protein, rng) for domain in domains)
-        inputs = template_inputs(
-            template, self.data.store[template.sequence], size, self.shape(pair.template)
-        )
-        if rng and rng.random() < WITHOUT_TEMPLATE_LANGUAGE:
-            inputs = inputs._replace(evidence=inputs.evidence._replace(has_hidden=np.float32(0)))
-        matches = np.zeros((size, size), bool)
-        matches[*pair.matches().T] = True
+        lengths = {pair: max(map(samples.length, pair[:2])) for pair in data.pairs["val"]}
+        most = min(samples.max_length, VALIDATION_LENGTH)
+        self.validation = [pair for pair, length in lengths.items() if length <= most]
+        self.validation_size = rounded_up(max(map(lengths.__getitem__, self.validation), default=0))
+        queries = dict.fromkeys((item.pair.query, item.decoy) for item in self.items)
+        features.prepare(samples.fixed_query(*query) for query in queries)
+        features.prepare(samples.plain(pair.query) for pair in self.validation)
+
+    def item(self, pair: Pair, rng: np.random.Generator, decoy: bool = False) -> Item:
+        template = min(self.samples.length(pair.template), self.samples.max_length)
+        return Item(pair, max(self.samples.room(pair.query, rng, decoy), template), decoy)
+
+    def example(self, query: Sample, template: Sample, matches: np.ndarray, size: int) -> Example:
+        """`matches` are between the two proteins' own residues, some of which may be cut off."""
+        places = []
+        for sample, wanted in zip((query, template), matches.T, strict=True):
+            sources = sample.table["source"]
+            place = np.full(max(sources.max(), wanted.max(initial=0)) + 2, -1)
+            place[sources] = np.arange(len(sources))
+            places.append(place[wanted])
+        kept = (places[0] >= 0) & (places[1] >= 0)
+        partners = np.full(size, -1, np.int32)
+        if kept.sum() >= min(FEWEST_MATCHES, len(kept)):
+            partners[places[0][kept]] = places[1][kept]
+        truths = self.samples.truth(query, size), self.samples.truth(template, size)
         return Example(
-            self.query(query, size, rng),
-            inputs,
-            matches,
-            pad(self.shape(pair.query).atoms, size),
-            (labels_of(domains[0], size), labels_of(domains[1], size)),
-            np.int32(self.fold_numbers[fold(domains[0].sccs)]),
+            self.features.load(query, size), template.as_template(size), partners, truths
         )
 
-    def load(self, pairs: Sequence[Pair], size: int, rng: np.random.Generator) -> Example:
-        """For training: each pair either way round."""
-        pairs = [pair.swapped() if rng.random() < 0.5 else pair for pair in pairs]
-        pairs = [pair.with_itself() if rng.random() < OWN_STRUCTURE else pair for pair in pairs]
-        return stack([self.example(pair, size, rng) for pair in pairs])
+    def varied(self, item: Item, size: int, rng: np.random.Generator) -> Example:
+        pair, samples, matches = item.pair, self.samples, item.pair.matches()
+        middle = matches[int(rng.uniform(0.3, 0.7) * len(matches))] if len(matches) else [None] * 2
+        avoided = samples.data.domains[pair.template].folds
+        query = samples.query(pair.query, size, rng, item.decoy, middle=middle[0], avoided=avoided)
+        template = samples.template(pair.template, size, rng, middle=middle[1], avoided=query.folds)
+        return self.example(query, template, matches, size)
 
-    def each(
-        self, pairs: Sequence[Pair], count: Callable[[int], int]
-    ) -> Iterator[tuple[Example, int]]:
-        """For validation: full batches, and how many of each one's pairs are not repeats."""
-        shuffled = [pairs[i] for i in np.random.default_rng(0).permutation(len(pairs))]
-        for size, members in by_size(shuffled, longer_side).items():
-            for start in range(0, len(members), count(size)):
-                examples = [self.example(pair, size) for pair in members[start:][: count(size)]]
-                yield stack((examples * count(size))[: count(size)]), len(examples)
+    def load(self, items: Sequence[Item], size: int, rng: np.random.Generator) -> Example:
+        return stack([self.varied(item, size, rng) for item in items])
+
+    def plain(self, pair: Pair, size: int) -> Example:
+        query, template = map(self.samples.plain, pair[:2])
+        resolved = template._replace(table=template.table[~template.table["disordered"]])
+        return self.example(query, resolved, pair.matches(), size)
+
+    def for_validation(self, count: Callable[[int], int]) -> Iterator[tuple[Example, int]]:
+        """Of one size, so that it compiles once, and with neither variation nor profiles."""
+        order = np.random.default_rng(0).permutation(len(self.validation))
+        examples = [self.plain(self.validation[i], self.validation_size) for i in order]
+        return in_full_batches(examples, count(self.validation_size or 1))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
-from jaxthread.aligners.loading import new_aligner, reader_of, screen_of
+from jaxthread.aligners.loading import ndthreader_of, new_aligner, screen_of
 from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.aligners.screen import ScreenAligner
 from jaxthread.io.weights import Weights
@@ -24,7 +24,7 @@ from jaxthread.values.calibration import (
     sigmoid,
 )
 from jaxthread.values.errors import InputError
-from train.batches import longer_side, maybe_without_profile
+from train.batches import longer_side
 from train.dataset import Dataset, TooLittleDataError
 from train.splits import fold
 from train.tables import Pair, is_right
@@ -38,6 +38,10 @@ MODELS = 60
 RIDGE = 1e-6
 
 log = logging.getLogger(__name__)
+
+
+def maybe_without_profile(p):
+    return replace(p, profile=None)
 
 
 def logistic(
@@ -77,12 +81,12 @@ class Calibrator:
 
     def varied(self, pair: Pair) -> Pair:
         if self.rng.random() < OWN_STRUCTURE:
-            return pair.with_itself()
+            return Pair.of_itself(pair.query, pair.lengths()[0])
         return pair.swapped() if self.rng.random() < 0.5 else pair
 
     def aligner(self, method: str) -> NetworkAligner:
         if method == "screen":
-            return ScreenAligner(reader_of(self.aligner("ndthreader")))
+            return ScreenAligner(ndthreader_of(self.aligner("ndthreader")))
         return new_aligner(method, self.weights, self.data.store)
 
     def encoded(self, aligner: NetworkAligner, names: Sequence[tuple[str, ...]]) -> list:
@@ -168,7 +172,7 @@ class Calibrator:
     def fit_lddt(self) -> tuple[float, ...]:
         """From models on the right templates and, for a tenth, on wrong ones."""
         aligner, names = (
-            reader_of(self.aligner("ndthreader")),
+            ndthreader_of(self.aligner("ndthreader")),
             [pair[:2] for pair in self.pairs[:MODELS]],
         )
         names += [(query, str(self.rng.choice(self.templates))) for query, _ in names[::10]]

@@ -4,21 +4,24 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from jaxthread.features.language import LanguageConfig
+from jaxthread.features.aligned_template import torsions_of
 from jaxthread.io.text import read_text, write_text
 from jaxthread.io.weights import Weights, frozen
+from jaxthread.nets.language import LanguageConfig
 from jaxthread.runtime.files import replacing
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Profile, Template
 from train.embeddings import EmbeddingStore, digest
-from train.hosts import share_out
+from train.splits import fold
 from train.tables import Pair, read_pairs, read_table, write_table
 
 PARTS = ("train", "holdout", "val", "test")
-COLUMNS = ("id", "sccs", "split", "part", "sequence", "secondary_structure", "burial")
+TEXTS = ("secondary_structure", "burial", "full", "cluster")
+ARRAYS = ("torsions", "betas")
 
 
 class TooLittleDataError(InputError):
@@ -27,15 +30,34 @@ class TooLittleDataError(InputError):
 
 @dataclass(frozen=True)
 class Domain:
+    """A domain, or a whole chain."""
+
     protein: Template
     sccs: str
+    """A chain has a label for each domain that is known in it, separated by spaces."""
     part: str
-    """One of `PARTS`. `holdout` is the piece of the training split that DRNF never sees."""
+    """One of `PARTS`. `holdout` is the piece of the training split that no network sees."""
     secondary_structure: str = ""
     """If known, each residue's class as a digit. So too `burial`."""
     burial: str = ""
     torsions: np.ndarray | None = None
     """Phi and psi in radians, [residue, 2]; NaN where undefined."""
+    betas: np.ndarray | None = None
+    """The real C-betas, [residue, 3]; NaN where there is none."""
+    full: str = ""
+    """If known, the sequence that was studied, with its unresolved residues in lower case."""
+    cluster: str = ""
+    """Of near copies. A whole chain has one, and a domain has none."""
+
+    @classmethod
+    def of(cls, protein: Template, sccs: str, part: str) -> "Domain":
+        if protein.atoms is None or not len(protein.atoms.names):
+            return cls(protein, sccs, part)
+        return cls(protein, sccs, part, torsions=torsions_of(protein), betas=protein.atom("CB"))
+
+    @property
+    def folds(self) -> set[str]:
+        return set(map(fold, self.sccs.split()))
 
 
 def write_dataset(
@@ -44,8 +66,8 @@ def write_dataset(
     arrays = {}
     for name, domain in domains.items():
         arrays[f"trace/{name}"] = domain.protein.alpha_carbons
-        if domain.torsions is not None:
-            arrays[f"torsions/{name}"] = domain.torsions
+        known = {f"{kind}/{name}": getattr(domain, kind) for kind in ARRAYS}
+        arrays |= {key: array for key, array in known.items() if array is not None}
         if profile := domain.protein.profile:
             arrays[f"profile/{name}"] = np.array(
                 [profile.frequencies, profile.log_odds], np.float16
@@ -56,17 +78,12 @@ def write_dataset(
         write_table(folder / f"pairs_{part}.tsv", Pair._fields, pairs[part])
     rows = (
         (
-            name,
-            d.sccs,
-            d.part.replace("holdout", "train"),
-            d.part,
-            d.protein.sequence,
-            d.secondary_structure,
-            d.burial,
+            *(name, d.sccs, d.part.replace("holdout", "train"), d.part, d.protein.sequence),
+            *(getattr(d, column) for column in TEXTS),
         )
         for name, d in domains.items()
     )
-    write_table(folder / "domains.tsv", COLUMNS, rows)
+    write_table(folder / "domains.tsv", ("id", "sccs", "split", "part", "sequence", *TEXTS), rows)
 
 
 def write_language(folder: Path, config: LanguageConfig, projection: np.ndarray) -> None:
@@ -93,7 +110,7 @@ class Dataset:
             stored = set(arrays.files)
             for row in read_table(folder / "domains.tsv"):
                 name, sequence = row["id"], row["sequence"]
-                key, angles = f"profile/{name}", f"torsions/{name}"
+                key = f"profile/{name}"
                 protein = Template(
                     name=name,
                     sequence=sequence,
@@ -101,14 +118,9 @@ class Dataset:
                     alpha_carbons=arrays[f"trace/{name}"],
                     numbers=tuple(map(str, range(1, len(sequence) + 1))),
                 )
-                self.domains[name] = Domain(
-                    protein,
-                    row["sccs"],
-                    row["part"],
-                    row["secondary_structure"],
-                    row["burial"],
-                    arrays[angles] if angles in stored else None,
-                )
+                known: dict[str, Any] = {column: row.get(column, "") for column in TEXTS}
+                known |= {k: arrays[f"{k}/{name}"] for k in ARRAYS if f"{k}/{name}" in stored}
+                self.domains[name] = Domain(protein, row["sccs"], row["part"], **known)
 
     def read_with(self, weights: Weights) -> None:
         """From now on, the features are those that these weights read."""
@@ -117,25 +129,14 @@ class Dataset:
     def digest(self) -> str:
         return digest(repr((list(self.domains), self.pairs, self.store.directory.name)).encode())
 
-    def embed(self, pairs: Sequence[Pair]) -> set[str]:
-        """The sequences of both sides of these pairs, with their features made."""
-        sequences = {self.domains[name].protein.sequence for pair in pairs for name in pair[:2]}
-        share_out(self.store.fill, sequences)
-        return sequences
+    def proteins(self, part: str, max_length: int) -> list[Template]:
+        """A part's domains of up to `max_length` residues."""
+        every = (d.protein for d in self.domains.values() if d.part == part and not d.cluster)
+        return [protein for protein in every if len(protein) <= max_length]
 
-    def proteins(self, part: str, max_length: int, required: bool = True) -> list[Template]:
-        """A part's domains of up to `max_length` residues, with their features made."""
-        every = (domain.protein for domain in self.domains.values() if domain.part == part)
-        chosen = [protein for protein in every if len(protein) <= max_length]
-        if required and not chosen:
-            raise InputError(
-                f"no {part} domain has at most {max_length} residues: raise --max-length"
-            )
-        share_out(self.store.fill, (protein.sequence for protein in chosen))
-        return chosen
-
-    def statistics(self, proteins: Sequence[Template]) -> dict[str, dict[str, np.ndarray]]:
+    def statistics(self) -> dict[str, dict[str, np.ndarray]]:
         """What `EvidenceNet` standardises the language model's layers by."""
-        sample = proteins[:: max(1, len(proteins) // 200)]
-        hidden = np.concatenate([self.store[p.sequence].hidden for p in sample], dtype=np.float32)
+        every = [d.protein.sequence for d in self.domains.values() if d.part == "train"]
+        sample = self.store.embed(every[:: max(1, len(every) // 200)])
+        hidden = np.concatenate([embedding.hidden for _, embedding in sample])
         return {"evidence": {"mean": hidden.mean(0), "spread": hidden.std(0) + 1e-3}}

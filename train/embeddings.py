@@ -1,16 +1,25 @@
-"""Language-model features on disk: two files a sequence, memory-mapped when read."""
+"""Features on disk, one small file a sequence."""
 
 import hashlib
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
 
-from jaxthread.features.language import Embedding, LanguageModel
+from jaxthread.aligners.embedding import BatchedLanguageModel
+from jaxthread.aligners.ndthreader import DistogramPredictor
+from jaxthread.features.inputs import query_inputs
+from jaxthread.io.locations import language_folder
 from jaxthread.io.weights import Weights
+from jaxthread.nets.language import Embedding
 from jaxthread.runtime.files import replacing
+from jaxthread.runtime.padding import padded_size
 from jaxthread.values.errors import InputError
+from jaxthread.values.proteins import Protein
+from train.packing import Packed, pack, unpack
 
 CHUNK = 1024
 
@@ -24,27 +33,23 @@ def digest(content: bytes) -> str:
 class EmbeddingStore:
     """Folders are named by the model and the projection, so stale features are never read."""
 
-    folder = None
-    """As an `Embedder`, it uses the usual language model."""
-
     def __init__(self, root: Path, weights: Weights) -> None:
-        self.config, self.projection, self.tuned = (
-            weights.language,
-            weights.projection,
-            weights.tuned,
-        )
-        model = f"{self.config.repository} {self.config.layers}"
-        model += weights.fingerprint("language") if self.tuned else ""
+        self.config, self.projection = weights.language, weights.projection
+        self.folder = language_folder(None)
+        """The language model's, as an `Embedder`."""
+        self.language = BatchedLanguageModel(weights, self.folder)
+        model = f"{self.config.repository} {self.config.layers}{self.folder or ''}"
+        model += weights.fingerprint("language") if weights.tuned else ""
         self.directory = root / digest(model.encode() + self.projection.tobytes())
 
-    def path(self, sequence: str, kind: str) -> Path:
-        return self.directory / f"{digest(sequence.encode())}.{kind}.npy"
+    def path(self, sequence: str) -> Path:
+        return self.directory / f"{digest(sequence.encode())}.safetensors"
 
-    def __contains__(self, sequence: str) -> bool:
-        return self.path(sequence, "hidden").exists()
+    def packed(self, sequence: str) -> Packed:
+        return Packed(**safetensors.numpy.load_file(self.path(sequence)))
 
     def __getitem__(self, sequence: str) -> Embedding:
-        return Embedding(*(np.load(self.path(sequence, kind), "r") for kind in Embedding._fields))
+        return Embedding(*unpack(self.packed(sequence), probabilities=False))
 
     def embed(
         self, sequences: Sequence[str], projection: np.ndarray | None = None
@@ -57,17 +62,42 @@ class EmbeddingStore:
         self.fill(sequences)
         return enumerate(self[sequence] for sequence in sequences)
 
+    def make(self, sequences: Sequence[str]) -> Iterator[tuple[int, Packed]]:
+        for index, (hidden, attention) in self.language.embed(sequences, self.projection):
+            assert attention is not None
+            yield index, pack(hidden, attention, probabilities=False)
+
     def fill(self, sequences: Iterable[str]) -> None:
-        """Embed those not yet stored, shortest first. A killed run loses one batch."""
-        missing = sorted((sequence for sequence in set(sequences) if sequence not in self), key=len)
-        if not missing:
-            return
-        model = LanguageModel(self.config, tuned=self.tuned)
+        """Make those not yet stored, shortest first. A killed run loses one batch."""
+        missing = sorted((s for s in set(sequences) if not self.path(s).exists()), key=len)
         for start in range(0, len(missing), CHUNK):
-            log.info("embedding: %d of %d sequences done", start, len(missing))
+            log.info("making features: %d of %d sequences done", start, len(missing))
             chunk = missing[start : start + CHUNK]
-            for index, embedding in model.embed(chunk, self.projection):
-                # `hidden` goes last, since it marks the sequence as stored.
-                for kind in ("attention", "hidden"):
-                    with replacing(self.path(chunk[index], kind)) as scratch:
-                        np.save(scratch, getattr(embedding, kind).astype(np.float16))
+            for index, packed in self.make(chunk):
+                with replacing(self.path(chunk[index])) as scratch:
+                    arrays = map(np.ascontiguousarray, packed)
+                    scratch.write_bytes(
+                        safetensors.numpy.save(dict(zip(Packed._fields, arrays, strict=True)))
+                    )
+
+
+class DistogramStore(EmbeddingStore):
+    """With the distogram, predicted from the sequence alone, in the attention's place."""
+
+    def __init__(self, root: Path, weights: Weights) -> None:
+        super().__init__(root, weights)
+        self.embeddings, self.predict = EmbeddingStore(root, weights), DistogramPredictor(weights)
+        self.directory /= f"distograms-{weights.fingerprint('distogram')}"
+
+    def make(self, sequences: Sequence[str]) -> Iterator[tuple[int, Packed]]:
+        """It uses embeddings that are stored, and stores none."""
+        stored = {i for i, s in enumerate(sequences) if self.embeddings.path(s).exists()}
+        rest = [i for i in range(len(sequences)) if i not in stored]
+        made = self.language.embed([sequences[i] for i in rest], self.projection)
+        for index, embedding in chain(
+            ((i, self.embeddings[sequences[i]]) for i in stored), ((rest[k], e) for k, e in made)
+        ):
+            protein = Protein(name="", sequence=sequences[index])
+            inputs = query_inputs(protein, embedding, padded_size(len(protein)))
+            distogram = np.asarray(self.predict(protein, inputs))
+            yield index, pack(embedding.hidden, distogram, probabilities=True)

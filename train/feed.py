@@ -1,6 +1,7 @@
 """The Grain pipeline. A step's batches depend only on the seed and the step's number."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import grain
@@ -66,3 +67,9 @@ def feed(source: Source, batches: int, seed: int, steps: range, mesh: Mesh) -> g
 
     every = plan(source, batches, seed).map_with_index(load)
     return every[steps.start : steps.stop].to_iter_dataset(READING)
+
+
+def specimens(source: Source, mesh: Mesh) -> list[Round]:
+    """A round of each size."""
+    alone = (replace(source, by_size={size: items}) for size, items in source.by_size.items())
+    return [next(iter(feed(one, 1, 0, range(1), mesh)))[0] for one in alone]

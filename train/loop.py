@@ -1,6 +1,5 @@
 """The one training loop: steps on every device, asynchronous checkpoints, and resuming."""
 
-import json
 import logging
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -8,20 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 import orbax.checkpoint as ocp
 from jax.sharding import Mesh, NamedSharding
+from jaxtyping import Array
 
-from jaxthread.io.text import read_text, write_text
-from jaxthread.values.errors import InputError
-from train import hosts
-from train.feed import feed
+from train.feed import feed, specimens
 from train.metrics import Metrics
+from train.runs import settle
 from train.step import Precision, State, Step, mesh_for
 from train.task import FROZEN, TRAINING_ONLY, Task, Variables
 
-FORMAT = 2
-"""Of a run's folder. The first had one batch a step, and saved neither the key nor the step."""
 BATCHES = 8
 WARM_UP = 100
 
@@ -42,26 +40,14 @@ class Schedule:
     precision: Precision | None = None
     """The default is bfloat16 on an accelerator, and float32 on a CPU, where that is faster."""
 
-    def rate(self, step: int) -> float:
+    def rate(self, step: int) -> Array:
         """A short rise, a plateau, and a straight fall to zero over the last 70% of the steps."""
-        rise = (step + 1) / min(WARM_UP, self.steps / 5)
-        return self.learning_rate * min(1.0, rise, (self.steps - step) / (0.7 * self.steps))
-
-
-def settle(path: Path, asked: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    """The settings of the run at `path`: those that it began with, or for a new one, these."""
-    asked = json.loads(json.dumps({name: v for name, v in asked.items() if v is not None}))
-    saved: dict[str, Any] = json.loads(read_text(path)) if path.exists() else defaults | asked
-    names = sorted(asked.keys() | (saved.keys() - defaults.keys()))
-    if differing := [name for name in names if saved.get(name) != asked.get(name)]:
-        raise InputError(
-            f"{path}: that run has other settings or data ({', '.join(differing)}); "
-            "choose another --out"
-        )
-    hosts.wait_for_all()
-    if hosts.is_first() and not path.exists():
-        write_text(path, json.dumps(saved, indent=2))
-    return saved
+        rise, fall = min(WARM_UP, self.steps / 5), 0.7 * self.steps
+        shares = [
+            optax.linear_schedule(1 / rise, 1 + 1 / rise, rise),
+            optax.linear_schedule(1, 0, fall, self.steps - fall),
+        ]
+        return self.learning_rate * jnp.minimum(*(share(step) for share in shares))
 
 
 def replicated(arrays: Any, mesh: Mesh) -> Any:
@@ -84,14 +70,8 @@ def fit(task: Task, schedule: Schedule, out: Path, mesh: Mesh | None = None) -> 
     The result does not depend on the devices, but for rounding, nor on whether the run was killed.
     """
     asked = {"seed": schedule.seed, "batches": schedule.batches, "cells": schedule.cells}
-    defaults = {
-        "format": FORMAT,
-        "batches": max(BATCHES, jax.device_count()),
-        "cells": task.source.cells,
-    }
-    run = settle(out / "run.json", task.describe() | asked, defaults)
-    if run.get("format", 1) > FORMAT:
-        raise InputError(f"{out}: that run needs a newer jaxthread")
+    defaults = {"batches": max(BATCHES, jax.device_count()), "cells": task.source.cells}
+    run = settle(out / "run.json", asked, defaults, task.describe())
     source = replace(task.source, cells=run.get("cells", task.source.cells))
     batches = run.get("batches", 1)
     mesh = mesh or mesh_for(batches)
@@ -109,6 +89,8 @@ def fit(task: Task, schedule: Schedule, out: Path, mesh: Mesh | None = None) -> 
         if done := manager.latest_step() or 0:
             state = restored(manager, state, mesh)
             log.info("resuming from step %d; %d to go", done, max(0, schedule.steps - done))
+        if done < schedule.steps:
+            advance.compile(state, frozen, specimens(source, mesh))
         steps = feed(source, batches, schedule.seed, range(done, schedule.steps), mesh)
         with closing(Metrics(out, done)) as metrics:
             for step, rounds in enumerate(steps, done + 1):

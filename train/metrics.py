@@ -23,6 +23,7 @@ class Metrics:
         """What a killed run reported after its last checkpoint, at step `done`, is dropped."""
         self.path, self.started = out / "metrics.jsonl", time.perf_counter()
         self.history: list[dict[str, float]] = []
+        self.pending: tuple[int, Terms] | None = None
         self.lines = self.path.read_text().splitlines(True) if self.path.exists() else []
         self.lines = [line for line in self.lines if json.loads(line)["step"] <= done]
         self.board = SummaryWriter(
@@ -30,12 +31,21 @@ class Metrics:
         )
 
     def add(self, step: int, terms: Terms) -> None:
-        self.history.append({name: float(v) for name, v in jax.device_get(terms).items()})
-        if self.history[-1]["skipped"]:
-            log.warning("skipped step %d: its loss or gradient is not finite", step)
+        """Each step is read when the next is under way, so that the devices never wait."""
+        self.read()
+        self.pending = step, terms
+
+    def read(self) -> None:
+        if self.pending:
+            step, terms = jax.device_get(self.pending)
+            self.history.append({name: float(value) for name, value in terms.items()})
+            if self.history[-1]["skipped"]:
+                log.warning("skipped step %d: its loss or gradient is not finite", step)
+        self.pending = None
 
     def report(self, step: int, validation: Mapping[str, float]) -> None:
         """The means over the steps since the last report."""
+        self.read()
         good = [terms for terms in self.history if not terms["skipped"]]
         means = {name: np.mean([terms[name] for terms in good]) for name in good[0]} if good else {}
         measured: dict[str, Any] = {

@@ -1,61 +1,50 @@
 """Training NDThreader end to end, on predicted distograms and now and then on true ones."""
 
-from typing import Any
+import jax
+import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
 
-import numpy as np
-
-from jaxthread.features.geometry import alpha_and_beta
 from jaxthread.features.inputs import DistanceInputs
-from jaxthread.io.weights import Network, Weights
+from jaxthread.features.shape import distances
+from jaxthread.io.weights import Weights
 from jaxthread.nets.contacts import BETA
-from jaxthread.nets.encoders import Encoders
 from jaxthread.nets.ndthreader import Ndthreader, NdthreaderConfig
-from jaxthread.values.distances import BINS, Distogram
-from jaxthread.values.proteins import Template
+from jaxthread.values.distances import BINS, EDGES, binned
 from train.aligning import AlignerTask
 from train.batches import Example
 from train.dataset import Dataset
-from train.distograms import DistogramStore, from_levels, to_levels
-from train.hosts import share_out
-from train.task import Variables
+from train.task import Choices, Variables
 
-WITH_OWN_DISTANCES = 0.1
+WITH_OWN_DISTANCES = 0.06
 """The share of queries that come with nearly true distances, as a user's may."""
 
 
+def with_own_distances(query: DistanceInputs, batch: Example, key: PRNGKeyArray) -> DistanceInputs:
+    truth, keys = batch.truths[0], jax.random.split(key, 3)
+    chance, error = (jax.random.uniform(key, (len(truth.placed), 1, 1)) for key in keys[:2])
+    betas = truth.carbons[:, :, BETA]
+    betas += error * jax.random.normal(keys[2], betas.shape)
+    known = binned(distances(betas), EDGES, 0.4 + error[..., None] / 2)
+    real = truth.placed & ~truth.disordered & batch.related()[:, None]
+    given = real[:, :, None] & real[:, None] & (chance < WITH_OWN_DISTANCES)
+    fine, coarse = jnp.split(query.distogram, [BINS], -1)
+    return query._replace(
+        distogram=jnp.concatenate([jnp.where(given[..., None], known, fine), coarse], -1)
+    )
+
+
 class DistanceTask(AlignerTask):
-    """For a network whose queries come with the distograms that `weights` predict."""
-
-    def __init__(
-        self, data: Dataset, model: Encoders, max_length: int, weights: Weights, start: Network
-    ) -> None:
-        self.distograms = DistogramStore(data.store, weights)
-        super().__init__(data, model, max_length, start)
-
-    def prepare(self, sequences: set[str]) -> None:
-        share_out(self.distograms.fill, sequences)
-
-    def describe(self) -> dict[str, Any]:
-        return super().describe() | {"distograms": self.distograms.folder.name}
-
     def query(
-        self, protein: Template, size: int, rng: np.random.Generator | None
+        self, variables: Variables, batch: Example, key: PRNGKeyArray | None
     ) -> DistanceInputs:
-        inputs = self.distograms.inputs(protein, size)
-        if rng and rng.random() < WITH_OWN_DISTANCES:
-            error = rng.uniform(0, 1)
-            betas = alpha_and_beta(protein.alpha_carbons)[:, BETA]
-            betas += rng.normal(0, error, betas.shape)
-            known = Distogram.of_points(betas, 0.4 + error / 2).probabilities
-            inputs.distogram[: len(protein), : len(protein), :BINS] = to_levels(known)
-        return inputs
-
-    def on_device(self, variables: Variables, batch: Example) -> Example:
-        return batch._replace(query=from_levels(batch.query))
+        query: DistanceInputs = super().query(variables, batch, key)
+        return query if key is None else with_own_distances(query, batch, key)
 
 
 class NdthreaderTask(DistanceTask):
+    START = "drnf"
+
     def __init__(
-        self, data: Dataset, config: NdthreaderConfig, max_length: int, weights: Weights
+        self, data: Dataset, config: NdthreaderConfig, choices: Choices, weights: Weights
     ) -> None:
-        super().__init__(data, Ndthreader(config), max_length, weights, weights.network("drnf"))
+        super().__init__(data, Ndthreader(config), choices, weights)

@@ -1,29 +1,28 @@
 """From structures and SCOP labels to a folder that training reads."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from jaxthread.aligners.loading import SHIPPED
-from jaxthread.features.aligned_template import torsions_of
-from jaxthread.features.language import LanguageConfig, LanguageModel
-from jaxthread.io.esm_files import read_esm
+from jaxthread.io.esm_files import read_esm, read_language_model
+from jaxthread.io.locations import SHIPPED
 from jaxthread.io.profiles import add_profile, profiles_in
-from jaxthread.io.structure import read_template, structure_files
-from jaxthread.io.text import without_gz
 from jaxthread.io.weights import read_weights
 from jaxthread.nets.drnf import BURIAL_EDGES, SECONDARY_STRUCTURE
+from jaxthread.nets.language import LanguageConfig
 from jaxthread.values.errors import InputError
-from jaxthread.values.proteins import AMINO_ACIDS, Template
+from jaxthread.values.proteins import AMINO_ACIDS
 from train import references
+from train.chains import relatives
 from train.dataset import PARTS, Domain, open_store, write_dataset, write_language
 from train.embeddings import EmbeddingStore
 from train.grouping import labels_by_structure
 from train.projection import fit_projection
 from train.splits import SPLITS, is_held_out, split_superfamilies, superfamily
+from train.structures import read_named
 from train.tables import Pair, read_pairs, read_table
 
 # Each residue's largest accessible area in square angstroms (Tien et al., PLoS ONE 2013).
@@ -31,30 +30,14 @@ AREAS = (129, 274, 195, 193, 167, 225, 223, 104, 224, 197)
 AREAS_BY_LETTER = dict(
     zip(AMINO_ACIDS, (*AREAS, 201, 236, 224, 240, 159, 155, 172, 285, 263, 174), strict=True)
 )
-SHORTEST = 5
 PROJECTION_PROTEINS = 250
 
 log = logging.getLogger(__name__)
 
 
-def readable(files: Mapping[str, Path], names: Iterable[str]) -> Iterator[Template]:
-    for name in names:
-        try:
-            if name not in files:
-                raise InputError(f"{name}: no structure file has that name")
-            protein = replace(read_template(files[name]), name=name)
-            if len(protein) < SHORTEST:
-                raise InputError(f"{files[name]}: too short for TM-align")
-            yield protein
-        except InputError as error:
-            log.warning("skipped %s", error)
-
-
 def read_domains(structures: Path, labels: Path | None) -> dict[str, Domain]:
-    files = {without_gz(path).stem: path for path in structure_files(structures)}
     rows = read_table(labels, "id", "sccs") if labels else []
-    names = [row["id"] for row in rows] if labels else files
-    proteins = {protein.name: protein for protein in readable(files, names)}
+    proteins = read_named(structures, [row["id"] for row in rows] if labels else None)
     if not proteins:
         raise InputError(
             f"{structures}: no readable structure" + (f" of {labels}" if labels else "")
@@ -73,8 +56,7 @@ def read_domains(structures: Path, labels: Path | None) -> dict[str, Domain]:
         if name in domains:
             raise InputError(f"{labels}: {name} is listed twice")
         if protein := proteins.get(name):
-            torsions = protein.atoms and torsions_of(protein)
-            domains[name] = Domain(protein, sccs, split, torsions=torsions)
+            domains[name] = Domain.of(protein, sccs, split)
     training = {name: d for name, d in domains.items() if d.part == "train"}
     held = {name: replace(d, part="holdout") for name, d in training.items() if is_held_out(d.sccs)}
     # In a very small set, the lots may fall on most of it.
@@ -139,12 +121,12 @@ def choose_language(out: Path, domains: dict[str, Domain], esm: str | None, refi
         usable = {
             superfamily(domain.sccs): domain.protein
             for domain in reversed(domains.values())
-            if domain.part == "train" and 60 <= len(domain.protein) <= 400
+            if domain.part == "train" and not domain.cluster and 60 <= len(domain.protein) <= 400
         }
         if not usable:
             raise InputError("fitting the projection needs training domains of 60 to 400 residues")
         labels = np.random.default_rng(0).permutation(sorted(usable))[:PROJECTION_PROTEINS]
-        projection = fit_projection(LanguageModel(config), [usable[n] for n in labels])
+        projection = fit_projection(read_language_model(config), [usable[n] for n in labels])
     write_language(out, config, projection)
 
 
@@ -163,7 +145,8 @@ def prepare(
     known = {frozenset(pair[:2]) for pair in ready}
     pairs = {}
     for part in PARTS:
-        members = {name: d.sccs for name, d in domains.items() if d.part == part}
+        members = {name: d.sccs for name, d in domains.items() if d.part == part and not d.cluster}
+        record = out / "tm_align.tsv"
         pairs[part] = [pair for pair in ready if pair.query in members and pair.template in members]
         if part == "train" or not pairs[part]:
             short = {
@@ -171,12 +154,18 @@ def prepare(
             }
             wanted = [p for p in references.candidates(short, rng) if frozenset(p) not in known]
             share = 1 if part == "train" else 0.05
-            record, tried = out / "tm_align.tsv", int(share * attempts)
+            tried = int(share * attempts)
             aligned = references.align_all(wanted[:tried], structures, record)
-            pairs[part] += references.balanced(aligned, int(np.ceil(share * most_pairs)), rng)
+            limit = int(np.ceil(share * most_pairs))
+            pairs[part] += references.balanced(aligned, limit, np.random.default_rng(0))
             further = references.remote(members, wanted[tried:])[: int(share * remote)]
             pairs[part] += references.in_range(references.align_all(further, structures, record))
-        log.info("%s: %d domains, %d pairs", part, len(members), len(pairs[part]))
+        chains = {name: d for name, d in domains.items() if d.part == part and d.cluster}
+        if chains:
+            aligned = references.align_all(relatives(chains, members, rng), structures, record)
+            pairs[part] += [pair for pair in aligned if pair.tm > references.TM_EDGES[0]]
+        counts = len(members), len(chains), len(pairs[part])
+        log.info("%s: %d domains, %d chains, %d pairs", part, *counts)
     if not pairs["train"]:
         raise InputError("no two training domains of one fold have a TM-score of 0.45 to 0.95")
     write_dataset(out, domains, pairs)

@@ -5,6 +5,7 @@ predicts each pair's distance bin. Mixture 0 is fixed: it is ESM-2's own contact
 """
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,10 +17,11 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxthread.features.language import LanguageModel, one_hot
+from jaxthread.features.residues import one_hot
 from jaxthread.nets.contacts import CLOSEST, SEPARATION_EDGES
-from jaxthread.nets.esm import attention_of
-from jaxthread.runtime.padding import bucket
+from jaxthread.nets.esm import Block, attention_of, read_in
+from jaxthread.nets.language import LanguageModel
+from jaxthread.runtime.padding import FINE_SIZES, pad, padded_size
 from jaxthread.values.proteins import Template
 from train.loop import Schedule, fit
 from train.task import Source, Terms, Variables
@@ -41,6 +43,14 @@ def head_maps(heads: list[tuple[Array, Array]], length: int, rows: Array, column
     return (maps[:, rows, columns] + maps[:, columns, rows] - expected).T
 
 
+@partial(jax.jit, static_argnums=0)
+def with_heads(heads: int, params: Any, x: Array, lengths: Array) -> tuple[Array, Any]:
+    """One layer's output, and its queries and keys."""
+    inputs = x, lengths, None, None
+    (x, *_), kept = Block(heads).apply({"params": params}, *inputs, mutable="intermediates")
+    return x, kept["intermediates"]["heads"][0]
+
+
 def sample_cells(
     model: LanguageModel, protein: Template, rng: np.random.Generator
 ) -> tuple[Float[np.ndarray, "cell head"], Int[np.ndarray, " cell"], Int[np.ndarray, " cell"]]:
@@ -50,11 +60,12 @@ def sample_cells(
     distance = np.linalg.norm(positions[rows] - positions[columns], axis=-1)
     chance = np.where(distance < 10, 4.0, np.where(distance < 16, 2.0, 1.0))
     chosen = rng.choice(len(rows), CELLS_PER_PROTEIN, p=chance / chance.sum())
-    size = bucket(len(protein) + 2, per_octave=4)
-    tokens, lengths = one_hot(protein.sequence, size)[None], np.array([len(protein)])
-    _, kept = model.module.apply(model.variables, tokens, lengths, mutable="intermediates")
-    layers = range(model.module.config.depth)
-    heads = [kept["intermediates"][f"layer{layer}"]["heads"][0] for layer in layers]
+    size, lengths = padded_size(len(protein) + 2, FINE_SIZES) - 2, np.array([len(protein)])
+    x, _ = read_in(model.params["table"], pad(one_hot(protein.sequence), size)[None], lengths, None)
+    heads = []
+    for layer in range(model.config.depth):
+        x, found = with_heads(model.config.heads, model.params[f"layer{layer}"], x, lengths)
+        heads.append(found)
     return (
         np.asarray(head_maps(heads, len(protein), rows[chosen], columns[chosen])),
         np.digitize((columns - rows)[chosen], SEPARATION_EDGES),
@@ -81,7 +92,7 @@ class ProbeTask:
         self.contact = self.heads @ model.contact_weight.ravel()
         self.spread = self.heads.std(0) + 1e-6
         self.heads /= self.spread
-        self.source = Source({1: range(len(proteins))}, self.load, cells=8)
+        self.source = Source({1: range(len(proteins))}, self.load, cells=1, fewest=8)
 
     def load(
         self, proteins: Sequence[int], size: int, rng: np.random.Generator

@@ -10,11 +10,12 @@ from train import hosts
 from train.calibrate import calibrate
 from train.dataset import Dataset, TooLittleDataError
 from train.knn import with_cells
-from train.loop import Schedule, settle
-from train.stages import Choices, before, train_stage
+from train.loop import Schedule
+from train.runs import settle
+from train.stages import before, train_stage
+from train.task import Choices
 
 CALIBRATED_AFTER = {"screen": ("drnf", "ndthreader", "admm", "screen"), "restraints": ("lddt",)}
-"""The restraint network reads NDThreader's calibrated confidence."""
 
 log = logging.getLogger(__name__)
 
@@ -61,13 +62,13 @@ def train_all(
     data: Dataset, choices: Choices, schedules: Mapping[str, Schedule], out: Path
 ) -> None:
     """A finished stage's weights mark it as done, so running this again goes on from there."""
-    settings = {
+    made_of = {
         "choices": repr(replace(choices, start=None)),
         "start": choices.start and [choices.start.fingerprint(name) for name in schedules],
         "data": data.digest(),
-        "schedules": {name: asdict(replace(s, save_every=0)) for name, s in schedules.items()},
     }
-    settle(out / "recipe.json", settings, {})
+    asked = {"schedules": {name: asdict(replace(s, save_every=0)) for name, s in schedules.items()}}
+    settle(out / "recipe.json", asked, {}, made_of)
     weights = before("drnf", choices.start or Weights(data.store.config, data.store.projection))
     for name, schedule in schedules.items():
 

@@ -1,53 +1,67 @@
-"""Training the search's screen: every query of a batch meets every template."""
+"""Training the search's screen: each query of a batch meets many of its templates."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxthread import crf
-from jaxthread.features.inputs import stack
+from jaxthread.aligners.screen import WINDOWS
+from jaxthread.features.geometry import unit
 from jaxthread.io.weights import Weights
+from jaxthread.nets.loss import surprise, weighted
 from jaxthread.nets.pairs import lattice_of, product_heads
 from jaxthread.nets.screen import Screen, ScreenConfig, Screened
-from train.aligning import every_pairing
+from train.aligning import against_rivals, mean_where, rivals, unrelated
 from train.batches import Example
 from train.dataset import Dataset
 from train.ndthreader import DistanceTask
-from train.task import TRAINING_ONLY, Terms, Variables
+from train.task import TRAINING_ONLY, Choices, Terms, Variables
 
 SHARPNESS = 16
 """Turns a cosine into a logit."""
 
 
-def unit(vectors: Array) -> Array:
-    return vectors * jax.lax.rsqrt((vectors**2).sum(-1, keepdims=True) + 1e-6)
+def contrast(
+    logits: Float[Array, "n rival"], false: Bool[Array, "n rival"], own: np.ndarray
+) -> Array:
+    """In each row, the related pair in the column `own` should beat the `false` ones."""
+    counted = false | (np.arange(logits.shape[1]) == own[:, None])
+    return optax.softmax_cross_entropy_with_integer_labels(jnp.where(counted, logits, -1e4), own)
 
 
-def contrast(logits: Float[Array, "n n"], unrelated: Bool[Array, "n n"]) -> Array:
-    """Each related pair, on the diagonal, should beat the unrelated ones in its row."""
-    rivals = jnp.where(unrelated | jnp.eye(len(logits), dtype=bool), logits, -jnp.inf)
-    return -jnp.diag(jax.nn.log_softmax(rivals)).mean()
+def key_of(side: Screened, matched: Bool[Array, "batch residue"]) -> Float[Array, "batch width"]:
+    """Of the whole, or of the matched stretch if the protein is long enough to have windows."""
+    passed: Int[Array, "batch residue"] = matched.cumsum(1)
+    inside = (passed > 0) & (passed < passed[:, -1:])
+    whole = (side.sketch.length < 2 * WINDOWS[0]) | ~matched.any(1)
+    found: Array = unit((side.keys * (inside | whole[:, None])[..., None]).sum(1))
+    return found
 
 
 class ScreenTask(DistanceTask):
     CELLS_PER_BATCH = 180_000
     FEWEST_PAIRS = 4
+    START = "ndthreader"
+    LOSS_WEIGHTS: ClassVar = {
+        "likelihood": 1,
+        "ranking": 0.2,
+        "contrast": 0.2,
+        "keys": 0.15,
+        "folds": 0.03,
+    }
 
     def __init__(
-        self, data: Dataset, config: ScreenConfig, max_length: int, weights: Weights
+        self, data: Dataset, config: ScreenConfig, choices: Choices, weights: Weights
     ) -> None:
-        super().__init__(data, Screen(config), max_length, weights, weights.network("ndthreader"))
-        self.key_width = config.key_width
-        self.measures = jax.jit(lambda variables, batch: self.terms(variables, batch, None))
+        super().__init__(data, Screen(config), choices, weights)
 
     def initialise(self, key: PRNGKeyArray) -> Variables:
         """With a key for each training fold, which stands in for the many that a batch lacks."""
         variables = super().initialise(key)
-        shape = len(self.batches.fold_numbers), self.key_width
+        shape = len(self.batches.samples.fold_numbers), self.model.config.key_width
         variables["params"][TRAINING_ONLY] = 0.05 * jax.random.normal(key, shape)
         return variables
 
@@ -56,42 +70,41 @@ class ScreenTask(DistanceTask):
     ) -> dict[str, Any]:
         model = self.model.bind(variables, rngs=None if key is None else {"dropout": key})
         sides: list[Screened] = [
-            model.encode_query(self.on_device(variables, batch).query),
+            model.encode_query(self.query(variables, batch, key)),
             model.encode_template(batch.template),
         ]
         query, template = (side.sketch for side in sides)
         (products,) = product_heads(query.vectors, template.vectors, 1)
-        likelihood = crf.log_probability(products, batch.matches, **lattice_of(query, template))
+        matches, related, false = batch.matches(), batch.related(), unrelated(batch)
 
-        unrelated = batch.fold[:, None] != batch.fold
-        logits = every_pairing(model.relatedness, query, template)
-        false_hits = (jax.nn.softplus(logits) * unrelated).sum(1).mean()
-        keys = [unit(side.keys.sum(1)) for side in sides]
-        cosines, folds = keys[0] @ keys[1].T, unit(variables["params"][TRAINING_ONLY])
+        every = np.arange(len(related))
+        logits = against_rivals(model.relatedness, query, template)
+        among_rivals = jnp.take_along_axis(false, rivals(len(related)), 1)
+        false_hits = (jax.nn.softplus(logits) * among_rivals).sum(1).mean()
+        keys = [key_of(side, matches.any(axis)) for side, axis in zip(sides, (2, 1), strict=True)]
+        cosines = SHARPNESS * keys[0] @ keys[1].T
+        folds = SHARPNESS * unit(variables["params"][TRAINING_ONLY]).T
         classes = [
-            optax.softmax_cross_entropy_with_integer_labels(SHARPNESS * k @ folds.T, batch.fold)
-            for k in keys
+            mean_where(
+                optax.softmax_cross_entropy_with_integer_labels(
+                    k @ folds, (t.folds[:, 0] - 1).clip(0)
+                ),
+                (t.folds > 0).sum(1) == 1,
+            )
+            for k, t in zip(keys, batch.truths, strict=True)
         ]
-        return {
-            "likelihood": -(likelihood / batch.matches.sum((1, 2))).mean(),
-            "ranking": jax.nn.softplus(-jnp.diag(logits)).mean() + false_hits,
-            "contrast": contrast(logits, unrelated),
-            "keys": contrast(SHARPNESS * cosines, unrelated)
-            + contrast(SHARPNESS * cosines.T, unrelated),
-            "folds": (classes[0] + classes[1]).mean(),
+        each = {
+            "likelihood": surprise(products, matches, lattice_of(query, template)),
+            "ranking": jax.nn.softplus(-logits[:, 0]) + false_hits,
+            "contrast": contrast(logits, among_rivals, 0 * every),
+            "keys": contrast(cosines, false, every) + contrast(cosines.T, false.T, every),
         }
+        return {n: mean_where(term, related) for n, term in each.items()} | {"folds": sum(classes)}
 
     def loss(self, variables: Variables, batch: Example, key: PRNGKeyArray) -> tuple[Array, Terms]:
         terms = self.terms(variables, batch, key)
-        weights = {"likelihood": 1.0, "ranking": 0.2, "contrast": 0.2, "keys": 0.15, "folds": 0.03}
-        loss = jnp.asarray(sum(weights[name] * term for name, term in terms.items()))
-        return loss, terms
+        return weighted(terms, self.LOSS_WEIGHTS), terms
 
-    def validate(self, variables: Variables) -> Mapping[str, float]:
-        if not self.validation:
-            return {}
-        batches = self.batches.each(self.validation, self.source.count)
-        measured = stack([self.measures(variables, batch) for batch, _ in batches])
-        return {
-            f"validation_{n}": float(measured[n].mean()) for n in ("likelihood", "contrast", "keys")
-        }
+    def measure(self, variables: Variables, batch: Example) -> dict[str, Array]:
+        terms = self.terms(variables, batch, None)
+        return {name: terms[name] for name in ("likelihood", "contrast", "keys")}

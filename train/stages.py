@@ -2,11 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxthread.io.weights import CONFIGS, Network, Weights
@@ -17,11 +16,10 @@ from train.drnf import DrnfTask
 from train.loop import Schedule, fit
 from train.ndthreader import NdthreaderTask
 from train.restraints import RestraintTask
+from train.runs import sizes_in_older_run
 from train.screen import ScreenTask
-from train.task import Task, Variables
+from train.task import Choices, Task, Variables
 from train.unfreezing import UnfrozenDrnfTask
-
-Preset = Literal["shipped", "paper", "tiny"]
 
 FINE_TUNING = 0.25
 """The share of a stage's steps and learning rate that fine-tuning takes by default."""
@@ -31,17 +29,18 @@ log = logging.getLogger(__name__)
 
 class Stage(NamedTuple):
     summary: str
-    task: Callable[[Dataset, Any, int, Weights], Task]
+    task: Callable[[Dataset, Any, Choices, Weights], Task]
     steps: int
     learning_rate: float
-    presets: dict[str, dict[str, int]]
-    """How each differs from the configuration's defaults."""
+    presets: dict[str, dict[str, Any]]
+    """How each differs from the configuration's defaults, which are the `small` preset."""
 
 
 TINY_ENCODERS = {"width": 16, "blocks": 2, "geometry_width": 16, "geometry_rounds": 1}
 PAPER_ENCODERS = {"width": 256, "blocks": 6}
 TINY_PATCHES = {"width": 16, "blocks": 1, "pair_width": 8, "pair_blocks": 1}
 PAPER_PATCHES = {"width": 256, "pair_width": 128, "pair_blocks": 24}
+TRIANGLES = {"narrowing": 2, "averages": 0, "triangle_width": 48}
 STAGES = {
     "drnf": Stage(
         "DRNF",
@@ -58,7 +57,13 @@ STAGES = {
         DistogramTask,
         1200,
         3e-3,
-        {"paper": PAPER_PATCHES, "tiny": TINY_PATCHES},
+        {
+            "shipped": TRIANGLES
+            | {"width": 192, "products": 6, "pair_width": 128, "pair_blocks": 12}
+            | {"dropout": 0.3, "mixtures": 32, "disorder": True},
+            "paper": PAPER_PATCHES,
+            "tiny": TINY_PATCHES | {"triangle_width": 4, "mixtures": 18, "disorder": True},
+        },
     ),
     "ndthreader": Stage(
         "NDThreader, from DRNF's encoders",
@@ -66,6 +71,8 @@ STAGES = {
         1600,
         1.5e-3,
         {
+            "shipped": {"pair_width": 32, "pair_blocks": 3, "dilated": True}
+            | {"shells": 9, "potential_width": 32},
             "paper": PAPER_ENCODERS | {"pair_width": 96, "pair_blocks": 20},
             "tiny": TINY_ENCODERS | {"vector_width": 8, "heads": 1, "rounds": 2, "pair_width": 4},
         },
@@ -82,21 +89,13 @@ STAGES = {
         RestraintTask,
         1000,
         3e-3,
-        {"paper": PAPER_PATCHES, "tiny": TINY_PATCHES},
+        {
+            "shipped": TRIANGLES | {"pair_width": 96, "pair_blocks": 5, "triangle_width": 32},
+            "paper": PAPER_PATCHES,
+            "tiny": TINY_PATCHES,
+        },
     ),
 }
-
-
-@dataclass(frozen=True)
-class Choices:
-    """What is trained, as against how."""
-
-    preset: Preset = "shipped"
-    max_length: int = 400
-    unfreeze: int = 0
-    """So many of the language model's top layers are trained with DRNF."""
-    start: Weights | None = None
-    """To fine-tune: each network begins as theirs, and has its sizes."""
 
 
 class FineTuning:
@@ -113,9 +112,10 @@ class FineTuning:
 
 
 def check_features(data: Dataset, weights: Weights) -> Weights:
-    store = data.store
-    if weights.language != store.config or not np.array_equal(weights.projection, store.projection):
-        raise InputError(f"{weights.folder}: these weights read other features than the data has")
+    if weights.language != data.store.config:
+        raise InputError(
+            f"{weights.folder}: these weights read another language model than the data"
+        )
     return weights
 
 
@@ -130,14 +130,20 @@ def before(stage: str, weights: Weights) -> Weights:
     return replace(weights, networks=networks, calibration=fitted, lddt=Weights.lddt)
 
 
-def task_of(name: str, data: Dataset, earlier: Weights, choices: Choices) -> Task:
-    config = CONFIGS[name](**STAGES[name].presets.get(choices.preset, {}))
+def config_of(name: str, choices: Choices, out: Path | None = None) -> Any:
+    if sizes := out and sizes_in_older_run(out):
+        return CONFIGS[name](**sizes)
     if choices.start:
-        config = choices.start.network(name).config
+        return choices.start.network(name).config
+    return CONFIGS[name](**STAGES[name].presets.get(choices.preset, {}))
+
+
+def task_of(
+    name: str, data: Dataset, earlier: Weights, choices: Choices, out: Path | None = None
+) -> Task:
     data.read_with(earlier)
-    if name == "drnf" and choices.unfreeze:
-        return UnfrozenDrnfTask(data, config, choices.max_length, earlier, choices.unfreeze)
-    return STAGES[name].task(data, config, choices.max_length, earlier)
+    kind = UnfrozenDrnfTask if name == "drnf" and choices.unfreeze else STAGES[name].task
+    return kind(data, config_of(name, choices, out), choices, earlier)
 
 
 def schedule_of(
@@ -153,8 +159,8 @@ def train_stage(
     name: str, data: Dataset, earlier: Weights, choices: Choices, schedule: Schedule, out: Path
 ) -> Weights:
     log.info("training %s", STAGES[name].summary)
-    task: Any = task_of(name, data, earlier, choices)
+    task: Any = task_of(name, data, earlier, choices, out)
     variables = fit(FineTuning(task, choices.start, name) if choices.start else task, schedule, out)
-    if isinstance(task, UnfrozenDrnfTask):
-        earlier = earlier.with_network("language", task.take_layers(variables))
+    if isinstance(task, UnfrozenDrnfTask | DistogramTask):
+        earlier = task.finish(earlier, variables)
     return earlier.with_network(name, Network(task.model.config, variables))

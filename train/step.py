@@ -1,6 +1,7 @@
 """The compiled training step, data-parallel over a mesh."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import reduce
 from typing import Any, Literal, TypedDict
@@ -11,8 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.sharding import Mesh, NamedSharding
+from jax.typing import ArrayLike
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxthread.nets.patches import Triangles
+from jaxthread.runtime.devices import usable_cores
 from train.feed import AXIS, Round
 from train.task import Task, Terms, Variables
 
@@ -56,11 +60,14 @@ def make_optimiser(weight_decay: float) -> optax.GradientTransformation:
 
 
 def in_bfloat16(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-    """A Flax interceptor: dense layers and convolutions compute in bfloat16.
+    """A Flax interceptor: dense layers, convolutions and triangles compute in bfloat16.
 
     Their results return to float32, so norms, residual sums, losses and the CRF stay in that.
     """
-    if not isinstance(context.module, nn.Dense | nn.Conv) or context.method_name != "__call__":
+    if (
+        not isinstance(context.module, nn.Dense | nn.Conv | Triangles)
+        or context.method_name != "__call__"
+    ):
         return call(*args, **kwargs)
     object.__setattr__(context.module, "dtype", jnp.bfloat16)
     return call(*args, **kwargs).astype(jnp.float32)
@@ -112,20 +119,30 @@ class Step:
         gradients, terms = jax.tree.map(lambda a: share * a[None], found)
         return gradients, terms
 
-    def _update(self, state: State, by_device: Any, rate: float) -> tuple[State, Terms]:
+    def _update(self, state: State, by_device: Any, rate: ArrayLike) -> tuple[State, Terms]:
         """The devices exchange their sums once. A skipped step changes nothing but the count."""
         gradients, terms = jax.tree.map(lambda a: a.sum(0), by_device)
         params = state["variables"]["params"]
-        changes, moments = self.optimiser.update(gradients, state["optimiser"], params)
-        variables = state["variables"] | {"params": optax.tree.add_scale(params, rate, changes)}
-        finite = jnp.isfinite(terms["loss"]) & jnp.isfinite(optax.tree.norm(gradients))
-        new = optax.tree.where(
-            finite, {**state, "variables": variables, "optimiser": moments}, state
+        # The guard's counters are made anew, so a checkpoint holds the optimiser's state alone.
+        guard = optax.apply_if_finite(self.optimiser, max_consecutive_errors=1)
+        guarded: Any = guard.init(params)
+        guarded = guarded._replace(inner_state=state["optimiser"])
+        tainted = jax.tree.map(
+            lambda g: jnp.where(jnp.isfinite(terms["loss"]), g, jnp.nan), gradients
         )
-        return new | {"step": state["step"] + 1}, {**terms, "skipped": ~finite}
+        changes, guarded = guard.update(tainted, guarded, params)
+        variables = state["variables"] | {"params": optax.tree.add_scale(params, rate, changes)}
+        new: State = {**state, "variables": variables, "optimiser": guarded.inner_state}
+        return new | {"step": state["step"] + 1}, {**terms, "skipped": ~guarded.last_finite}
+
+    def compile(self, state: State, frozen: Variables, specimens: Sequence[Round]) -> None:
+        """Every size at once, since compiling one keeps few cores busy."""
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            lowered = (self.gradient.lower(state, frozen, dealt) for dealt in specimens)
+            list(pool.map(lambda program: program.compile(), lowered))
 
     def __call__(
-        self, state: State, frozen: Variables, rounds: Sequence[Round], rate: float
+        self, state: State, frozen: Variables, rounds: Sequence[Round], rate: ArrayLike
     ) -> tuple[State, Terms]:
         sums = reduce(self.add, (self.gradient(state, frozen, dealt) for dealt in rounds))
         advanced: tuple[State, Terms] = self.update(state, sums, rate)

@@ -31,7 +31,7 @@ class Pair(NamedTuple):
 
     def columns(self) -> np.ndarray:
         runs = re.findall(r"(\d+)([MID])", self.cigar)
-        return np.array(list("".join(int(count) * kind for count, kind in runs)))
+        return np.repeat(np.array([kind for _, kind in runs], "U1"), [int(n) for n, _ in runs])
 
     def lengths(self) -> tuple[int, int]:
         columns = self.columns()
@@ -40,8 +40,9 @@ class Pair(NamedTuple):
     def matches(self) -> Int[np.ndarray, "match 2"]:
         return matched_positions(self.columns())
 
-    def with_itself(self) -> "Pair":
-        return Pair(self.query, self.query, 1.0, 1.0, f"{self.lengths()[0]}M")
+    @classmethod
+    def of_itself(cls, name: str, length: int) -> "Pair":
+        return cls(name, name, 1.0, 1.0, f"{length}M")
 
     def swapped(self) -> "Pair":
         cigar = self.cigar.translate(str.maketrans("ID", "DI"))

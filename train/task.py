@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
+import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
+
+from jaxthread.io.weights import Weights
 
 Variables = dict[str, Any]
 """Flax collections. Only "params" is trained."""
@@ -15,6 +18,26 @@ TRAINING_ONLY = "training_only"
 """Parameters under this name serve the loss alone, and are not exported."""
 FROZEN = "frozen"
 """A collection that is too large to be worth saving, and that `initialise` can read again."""
+USUAL_SIZE = 160
+
+Preset = Literal["shipped", "small", "paper", "tiny"]
+Where = Literal["step", "disk"]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What is trained, as against how."""
+
+    preset: Preset = "shipped"
+    max_length: int = 400
+    unfreeze: int = 0
+    """So many of the language model's top layers are trained with DRNF."""
+    start: Weights | None = None
+    """To fine-tune: each network begins as theirs, and has its sizes."""
+    features: Where | None = None
+
+    def where(self) -> Where:
+        return self.features or ("disk" if jax.default_backend() == "cpu" else "step")
 
 
 @dataclass(frozen=True)
@@ -25,13 +48,14 @@ class Source:
     load: Callable[[Sequence[Any], int, np.random.Generator], Any]
     """From items and their padded size, a batch."""
     cells: int
-    """A batch holds as many items as fit so many cells, and at least `fewest`."""
+    """In a batch of `USUAL_SIZE`. One of another size has as many residues, so that the long
+    proteins, which come in smaller batches, do not outweigh the rest. It has at least `fewest`."""
     fewest: int = 1
     kind: Callable[[Any], str] = lambda item: ""
     """Within a step, items of one kind tend to share a batch."""
 
     def count(self, size: int) -> int:
-        return max(self.fewest, self.cells // size**2)
+        return max(self.fewest, self.cells // (size * USUAL_SIZE))
 
     def specimen(self) -> Any:
         size, items = next(iter(self.by_size.items()))

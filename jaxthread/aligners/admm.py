@@ -8,13 +8,15 @@ from jaxtyping import Array
 
 from jaxthread import crf
 from jaxthread.aligners.drnf import DrnfAligner
+from jaxthread.aligners.embedding import Embedder
+from jaxthread.aligners.encodings import Prepared
 from jaxthread.aligners.ndthreader import NdthreaderAligner
 from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.aligners.potential import Objective, admm, dfire, distance_bins, four_starts
-from jaxthread.features.language import Embedder, Embedding
 from jaxthread.io.weights import Weights
 from jaxthread.nets.contacts import BETA
 from jaxthread.nets.drnf import Drnf
+from jaxthread.nets.language import Embedding
 from jaxthread.nets.ndthreader import Aligned, Ndthreader, shells_of
 from jaxthread.nets.pairs import Scored, lattice_of
 from jaxthread.values.proteins import Protein, Template
@@ -46,7 +48,9 @@ class Alternation:
         def refined(matches: Array) -> Scored:
             lattice = lattice_of(query[1].chain, template[1].chain, constraints)
             refiner = self.refiner.bind(variables["ndthreader"])
-            aligned = Aligned.of(matches, query[1], shells_of(template[1]))
+            aligned = Aligned.of(
+                matches, query[1], shells_of(template[1], self.refiner.config.shells)
+            )
             scored: Scored = refiner.refine(query[1], template[1], aligned, lattice)
             return scored
 
@@ -69,11 +73,11 @@ class AdmmAligner(NetworkAligner):
             weights, language, Alternation(self.first.model, self.second.model), variables
         )
 
-    def query_arrays(self, query: Protein, embedding: Embedding) -> tuple[Any, None]:
-        encoding, _ = self.first.query_arrays(query, embedding)
-        refined, inputs = self.second.query_arrays(query, embedding)
-        return (encoding, refined, inputs.distogram), None
+    def prepared_query(self, query: Protein, embedding: Embedding) -> Prepared[Protein]:
+        first, second = (s.prepared_query(query, embedding) for s in (self.first, self.second))
+        assert second.distances
+        return Prepared(query, (first.encoding, second.encoding, second.distances.distogram))
 
-    def template_arrays(self, template: Template, embedding: Embedding) -> tuple[Any, None]:
+    def prepared_template(self, template: Template) -> Prepared[Template]:
         stages = self.first, self.second
-        return tuple(stage.template_arrays(template, embedding)[0] for stage in stages), None
+        return Prepared(template, tuple(s.prepared_template(template).encoding for s in stages))

@@ -1,18 +1,20 @@
 """Aligning with DRNF, the first stage alone."""
 
-from typing import Any
-
-from jaxthread.aligners.networks import Bound, NetworkAligner, apply_to_one
-from jaxthread.features.inputs import query_inputs, template_inputs
-from jaxthread.features.language import Embedder, Embedding
+from jaxthread.aligners.compiled import Bound, apply_to_one
+from jaxthread.aligners.embedding import Embedder
+from jaxthread.aligners.encodings import Prepared
+from jaxthread.aligners.networks import NetworkAligner
+from jaxthread.features.inputs import query_inputs
 from jaxthread.io.weights import Weights
 from jaxthread.nets.drnf import Drnf
+from jaxthread.nets.language import Embedding
 from jaxthread.runtime.padding import padded_size
-from jaxthread.values.proteins import Protein, Template
+from jaxthread.values.proteins import Protein
 
 
 class DrnfAligner(NetworkAligner):
     METHOD = "drnf"
+    model: Drnf
     READS_DISTANCES = False
     TEMPERATURE = 1.3
     """Its own marginals are too sharp for the best decoding."""
@@ -22,11 +24,7 @@ class DrnfAligner(NetworkAligner):
         self.model = Drnf(config)
         super().__init__(weights, language, Bound(self.model), variables)
 
-    def query_arrays(self, query: Protein, embedding: Embedding) -> tuple[Any, None]:
+    def prepared_query(self, query: Protein, embedding: Embedding) -> Prepared[Protein]:
         inputs = query_inputs(query, embedding, padded_size(len(query)))
         encoded = apply_to_one(self.model, "encode_query", self.variables.here(), inputs)
-        return encoded._replace(contact_logits=None), None
-
-    def template_arrays(self, template: Template, embedding: Embedding) -> tuple[Any, None]:
-        inputs = template_inputs(template, embedding, padded_size(len(template)))
-        return apply_to_one(self.model, "encode_template", self.variables.here(), inputs), None
+        return Prepared(query, encoded._replace(contact_logits=None))

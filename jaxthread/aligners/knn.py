@@ -10,15 +10,17 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxthread import crf
+from jaxthread.aligners.embedding import Embedder
+from jaxthread.aligners.encodings import Prepared
 from jaxthread.aligners.networks import NetworkAligner
-from jaxthread.features.language import Embedder, Embedding
 from jaxthread.features.profile import is_deep
 from jaxthread.io.weights import Weights
 from jaxthread.nets.knn import Cells, KnnConfig, cells_of, neighbour_counts, windows
+from jaxthread.nets.language import Embedding
 from jaxthread.nets.pairs import Scored, lattice_of
 from jaxthread.nets.resnets import residue_mask
 from jaxthread.runtime.padding import pad, padded_size
-from jaxthread.values.proteins import Protein
+from jaxthread.values.proteins import Protein, Template
 
 GAP_OPEN, GAP_EXTEND = -0.1, -0.0001
 
@@ -79,22 +81,23 @@ class KnnAligner(NetworkAligner):
             weights, language, Neighbours(self.config), cells_of(self.stored, self.config)
         )
 
-    def embed(
-        self, proteins: Sequence[Sequence[Protein]], projection: np.ndarray | None
-    ) -> Iterator[tuple[int, Any]]:
-        lacking = [i for i, same in enumerate(proteins) if not all(map(has_whole_profile, same))]
-        yield from ((i, None) for i in sorted({*range(len(proteins))} - {*lacking}))
-        for index, embedding in self.language.embed([proteins[i][0].sequence for i in lacking]):
-            yield lacking[index], embedding
+    def new_queries(
+        self, queries: Sequence[Protein], projection: np.ndarray | None = None
+    ) -> Iterator[Prepared[Protein]]:
+        yield from (self.prepared_query(q, None) for q in queries if has_whole_profile(q))
+        yield from super().new_queries([q for q in queries if not has_whole_profile(q)], None)
 
-    def query_arrays(self, query: Protein, embedding: Embedding) -> tuple[Windows, None]:
+    def encode_templates(self, templates: Sequence[Template]) -> list[Prepared[Template]]:
+        """As queries are: it reads no structure."""
+        found: Any = self.encode_queries(templates)
+        return list(found)
+
+    def prepared_query(self, query: Protein, embedding: Embedding | None) -> Prepared[Protein]:
         if query.profile and has_whole_profile(query):
             log_odds = query.profile.log_odds
         else:
+            assert embedding
             hidden = embedding.hidden.reshape(len(query), -1)
             log_odds = hidden @ self.stored["from_language"] + self.stored["offset"]
         vectors = pad(windows(log_odds, self.config.window), padded_size(len(query)))
-        return Windows(np.int32(len(query)), vectors), None
-
-    def template_arrays(self, template: Protein, embedding: Embedding) -> tuple[Windows, None]:
-        return self.query_arrays(template, embedding)
+        return Prepared(query, Windows(np.int32(len(query)), vectors))

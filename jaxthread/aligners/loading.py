@@ -5,21 +5,25 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from jaxthread.io.text import as_path, read_text
-from jaxthread.runtime.files import real
+from cachetools import LRUCache
+
+from jaxthread.io.locations import language_folder, weights_folder
+from jaxthread.io.text import read_text
 from jaxthread.values.errors import InputError
 
 if TYPE_CHECKING:
+    from jaxthread.aligners.embedding import Embedder
     from jaxthread.aligners.ndthreader import NdthreaderAligner
     from jaxthread.aligners.networks import NetworkAligner
     from jaxthread.aligners.screen import ScreenAligner
-    from jaxthread.features.language import Embedder, LanguageConfig
     from jaxthread.io.weights import Weights
+    from jaxthread.threader import Threader
+
+    WeightsSource = str | os.PathLike[str] | Threader | Weights | None
 
 METHODS = ("ndthreader", "drnf", "admm", "knn")
-PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries the folder inside the package; a checkout has it beside the package.
-SHIPPED = (PACKAGE if (PACKAGE / "checkpoints").is_dir() else PACKAGE.parent) / "checkpoints"
+
+of_threaders: LRUCache[object, "Weights"] = LRUCache(2)
 
 
 @lru_cache(maxsize=len(METHODS))
@@ -38,21 +42,42 @@ def new_aligner(method: str, weights: "Weights", language: "Embedder") -> "Netwo
 
 def load_aligner(
     method: str | None = None,
-    weights: str | os.PathLike[str] | None = None,
+    weights: "WeightsSource" = None,
     language_model: str | os.PathLike[str] | None = None,
 ) -> "NetworkAligner":
     """With no `method`, the best that the weights have. It stays in memory for the next call."""
     if method not in (None, *METHODS):
         raise InputError(f"no method {method!r}: this version has {', '.join(METHODS)}")
-    folder = real(as_path(weights or SHIPPED))
-    local = as_path(language_model) if language_model else None
-    trained = _weights(folder, read_text(folder / "config.json"))
+    trained = weights_of(weights)
+    folder = language_folder(language_model or getattr(weights, "language_folder", None))
     best = "ndthreader" if "ndthreader" in trained.networks else "drnf"
-    language = _language(trained.language, local, trained if trained.tuned else None)
-    return new_aligner(method or best, trained, language)
+    return new_aligner(method or best, trained, embedder_of(trained, folder))
 
 
-def reader_of(aligner: "NetworkAligner") -> "NdthreaderAligner":
+def weights_of(source: "WeightsSource") -> "Weights":
+    """The same object for the same parameters, and so the same aligner with its encodings."""
+    if source is None or isinstance(source, str | os.PathLike):
+        # JAX takes a second or two to import: a wrong folder should be refused before that.
+        read_text(weights_folder(source) / "config.json")
+        from jaxthread.io.weights import load_weights
+
+        return load_weights(weights_folder(source))
+    from jaxthread.threader import TRAINED, Threader
+
+    if not isinstance(source, Threader):
+        return source
+    weights = source.weights()
+    return of_threaders.setdefault((source.loaded, *map(weights.fingerprint, TRAINED)), weights)
+
+
+@lru_cache(maxsize=1)
+def embedder_of(weights: "Weights", folder: Path | None) -> "Embedder":
+    from jaxthread.aligners.embedding import BatchedLanguageModel
+
+    return BatchedLanguageModel(weights, folder)
+
+
+def ndthreader_of(aligner: "NetworkAligner") -> "NdthreaderAligner":
     """The aligner of the same weights that predicts and keeps the queries' distograms."""
     return cast("NdthreaderAligner", new_aligner("ndthreader", aligner.weights, aligner.language))
 
@@ -61,32 +86,13 @@ def screen_of(aligner: "NetworkAligner") -> "ScreenAligner | None":
     """The screen that was trained with this aligner's weights, if one was."""
     from jaxthread.aligners.screen import ScreenAligner
 
-    return ScreenAligner(reader_of(aligner)) if "screen" in aligner.weights.networks else None
+    return ScreenAligner(ndthreader_of(aligner)) if "screen" in aligner.weights.networks else None
 
 
-def reader_with(
-    network: str, weights: Path | None, language_model: Path | None
-) -> "NdthreaderAligner":
-    """Of those weights if they have `network`, and otherwise of the shipped ones."""
+def for_models(weights: "WeightsSource", language_model: Path | None) -> "NdthreaderAligner":
+    """Of those weights if they have a restraint network, and otherwise of the shipped ones."""
     aligner = load_aligner(None, weights, language_model)
-    if network in aligner.weights.networks:
-        return reader_of(aligner)
-    shipped = load_aligner(None, None, language_model)
-    same = shipped.weights.language.repository == aligner.weights.language.repository
-    return reader_of(shipped if same else load_aligner())
-
-
-@lru_cache(maxsize=2)
-def _weights(folder: Path, _config: str) -> "Weights":
-    """`_config` is only part of the cache's key, so that weights written anew are read anew."""
-    # This brings in JAX, which takes a second or two: bad input should be refused before that.
-    from jaxthread.io.weights import read_weights
-
-    return read_weights(folder)
-
-
-@lru_cache(maxsize=1)
-def _language(config: "LanguageConfig", folder: Path | None, tuned: "Weights | None") -> "Embedder":
-    from jaxthread.features.language import OnDemand
-
-    return OnDemand(config, folder, tuned.tuned if tuned else None)
+    if "restraints" in aligner.weights.networks:
+        return ndthreader_of(aligner)
+    same = weights_of(None).language.repository == aligner.weights.language.repository
+    return ndthreader_of(load_aligner(None, None, language_model if same else None))

@@ -1,24 +1,20 @@
-"""Padding, batching and caching around a compiled network that scores pairs for the CRF."""
+"""An aligner around a network: proteins are encoded once, and pairs are scored in batches."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
-from cachetools import LRUCache
-from jaxtyping import Array
 
-from jaxthread import crf
-from jaxthread.aligners.decoding import Decoder, Decoding, Ends
-from jaxthread.features.inputs import stack
-from jaxthread.features.language import Embedder, Embedding
+from jaxthread.aligners.compiled import Score, apply_to_one, decode
+from jaxthread.aligners.decoding import Decoder, Decoding
+from jaxthread.aligners.embedding import Embedder
+from jaxthread.aligners.encodings import EncodedPair, Encodings, Prepared
+from jaxthread.features.inputs import stack, structure_arrays
 from jaxthread.io.weights import Weights
-from jaxthread.nets.pairs import Scored, scaled
-from jaxthread.runtime import programs
+from jaxthread.nets.language import Embedding
 from jaxthread.runtime.devices import Replicated, spread
 from jaxthread.runtime.padding import batches, padded_size
 from jaxthread.runtime.progress import tracked
@@ -27,134 +23,60 @@ from jaxthread.values.calibration import Calibration, Outputs
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Protein, Template
 
-P = TypeVar("P", bound=Protein)
-
-CUT = 0.01
-"""MaxAcc leaves out pairs less probable than this."""
-CACHE_BYTES = 2**29
 SMALL_CELLS = 640**2
-
-
-class Prepared(NamedTuple, Generic[P]):
-    protein: P
-    encoding: Any
-    """What the pair network reads."""
-    extra: Any = None
-    """Whatever else the aligner keeps of the protein."""
-
-
-EncodedPair = tuple[Prepared[Protein], Prepared[Template]]
-Score = Callable[[Any, Any, Any, crf.Options], Scored]
-"""From the variables, both encodings and the constraints. Equal ones share their compiled code."""
-
-
-@dataclass(frozen=True)
-class Bound:
-    """A `Score` that is a module's method of that name."""
-
-    model: nn.Module
-
-    def __call__(self, variables: Any, *arguments: Any) -> Scored:
-        scored: Scored = self.model.bind(variables).score(*arguments)
-        return scored
-
-
-def size_in_bytes(arrays: Any) -> int:
-    return sum(array.nbytes for array in jax.tree.leaves(arrays))
+SMALL_TEMPLATE = 1536
 
 
 def pairs_per_batch(shape: tuple[int, int]) -> int:
     return 1 if jax.default_backend() == "cpu" else 2**20 // (shape[0] * shape[1])
 
 
-@programs.kept(statics=2)
-def apply_to_one(model: nn.Module, method: str, variables: Any, *inputs: Any) -> Any:
-    outputs = model.apply(variables, *jax.tree.map(lambda a: a[None], inputs), method=method)
-    return jax.tree.map(lambda a: a[0], outputs)
-
-
-@programs.kept(statics=4)
-def decode(
-    score: Score,
-    temperature: float,
-    decoder: Decoder,
-    ends: Ends,
-    variables: Any,
-    sides: Any,
-    masks: Any,
-) -> tuple[Array, ...]:
-    """The arrays of `Outputs.of`. A query residue's partner is -1 if it has none."""
-    scored = score(variables, sides[0], sides[1], {**masks, "ends": ends})
-    scores, options = scaled(scored.scores, scored.options, 1 / temperature)
-    marginals = scored.marginals if temperature == 1 else crf.marginals(scores, **options)
-    if decoder == "viterbi":
-        path = crf.viterbi(scores, **options)
-    else:
-        path = crf.max_accuracy_path(marginals, CUT * (ends == "local"), **masks)
-    partners = jnp.where(path.matches.any(-1), path.matches.argmax(-1), -1)
-    levels = jnp.round(255 * marginals.clip(0, 1)).astype(jnp.uint8)
-    return partners, (path.matches * marginals).sum(-1), scored.relatedness, levels
-
-
 class NetworkAligner:
-    """A subclass says how each side is encoded."""
+    """A subclass says how a query is encoded."""
 
     METHOD: ClassVar[str]
     DECODER: ClassVar[Decoder] = "maxacc"
     READS_DISTANCES: ClassVar[bool] = True
     TEMPERATURE: ClassVar[float] = 1.0
     """Of the marginals that are decoded."""
+    model: nn.Module
 
     def __init__(self, weights: Weights, language: Embedder, score: Score, variables: Any) -> None:
         self.weights, self.language = weights, language
         self.score, self.variables = score, Replicated(variables)
         self.calibration = weights.calibration.get(self.METHOD, Calibration())
-        self.cache: LRUCache[Hashable, Any] = LRUCache(CACHE_BYTES, size_in_bytes)
+        self.encodings = Encodings()
 
-    def query_arrays(self, query: Protein, embedding: Embedding) -> tuple[Any, Any]:
-        """`Prepared.encoding` and `Prepared.extra`."""
+    def prepared_query(self, query: Protein, embedding: Embedding) -> Prepared[Protein]:
         raise NotImplementedError
 
-    def template_arrays(self, template: Template, embedding: Embedding) -> tuple[Any, Any]:
-        raise NotImplementedError
+    def prepared_template(self, template: Template) -> Prepared[Template]:
+        arrays = structure_arrays(template, padded_size(len(template)))
+        encoding = apply_to_one(self.model, "encode_template", self.variables.here(), arrays)
+        return Prepared(template, jax.device_get(encoding))
 
-    def embed(
-        self, proteins: Sequence[Sequence[Protein]], projection: np.ndarray | None
-    ) -> Iterator[tuple[int, Embedding]]:
-        """Once for each group of proteins, which share a sequence."""
-        return self.language.embed([group[0].sequence for group in proteins], projection)
+    def new_queries(
+        self, queries: Sequence[Protein], projection: np.ndarray | None
+    ) -> Iterator[Prepared[Protein]]:
+        """Those that share a sequence pass through the language model once."""
+        groups = defaultdict(list)
+        for query in queries:
+            groups[query.sequence].append(query)
+        sequences = list(groups)
+        for index, embedding in self.language.embed(sequences, projection):
+            yield from (self.prepared_query(query, embedding) for query in groups[sequences[index]])
 
     def encode_queries(self, queries: Sequence[Protein]) -> list[Prepared[Protein]]:
         if not self.READS_DISTANCES and any(query.distances for query in queries):
             raise InputError(f"the method {self.METHOD} reads no distances; use ndthreader or admm")
-        return self._encode(queries, self.query_arrays, "query", self.weights.projection)
+        projection = self.weights.projection
+        return self.encodings.of("query", queries, lambda new: self.new_queries(new, projection))
 
-    def encode_templates(
-        self, templates: Sequence[Template], kept: Path | None = None
-    ) -> list[Prepared[Template]]:
-        return self._encode(templates, self.template_arrays, "template", None)
-
-    def _encode(
-        self,
-        proteins: Sequence[P],
-        to_arrays: Callable[[P, Embedding], tuple[Any, Any]],
-        side: str,
-        projection: np.ndarray | None,
-    ) -> list[Prepared[P]]:
-        keys = [(side, protein.fingerprint) for protein in proteins]
-        known = {key: self.cache[key] for key in keys if key in self.cache}
-        waiting: dict[str, dict[tuple[str, str], P]] = {}
-        for key, protein in zip(keys, proteins, strict=True):
-            if key not in known:
-                waiting.setdefault(protein.sequence, {})[key] = protein
-        groups = list(waiting.values())
-        embeddings = self.embed([list(group.values()) for group in groups], projection)
-        for index, embedding in tracked(embeddings, len(groups), f"Encoding each {side}"):
-            for new, protein in groups[index].items():
-                known[new] = jax.device_get(to_arrays(protein, embedding))
-                if size_in_bytes(known[new]) <= CACHE_BYTES:
-                    self.cache[new] = known[new]
-        return [Prepared(protein, *known[key]) for protein, key in zip(proteins, keys, strict=True)]
+    def encode_templates(self, templates: Sequence[Template]) -> list[Prepared[Template]]:
+        small = all(len(template) <= SMALL_TEMPLATE for template in templates)
+        return self.encodings.of(
+            "template", templates, lambda new: spread(self.prepared_template, new, small)
+        )
 
     def predict(
         self, encoded_pairs: Sequence[EncodedPair], decoding: Decoding | None = None
@@ -200,13 +122,13 @@ class NetworkAligner:
             confidence[np.isin(outputs.pairs[:, 0], how.anchor_pairs[:, 0])] = 1
         kept = confidence >= how.cut
         estimates = self.calibration.log_odds(outputs), float(closeness[kept].sum() / len(query))
-        folders = self.weights.folder, self.language.folder
+        made_by = self.weights.folder or self.weights, self.language.folder
         return Alignment(
             query,
             template,
             outputs.pairs[kept],
             confidence[kept],
             *estimates,
-            folders,
+            made_by,
             outputs.probable,
         )

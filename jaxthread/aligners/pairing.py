@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from jaxthread.aligners.decoding import Decoding
@@ -30,10 +29,7 @@ class Aligner(Protocol):
 
     def encode_queries(self, queries: Sequence[Protein]) -> list[Any]: ...
 
-    def encode_templates(
-        self, templates: Sequence[Template], kept: Path | None = None
-    ) -> list[Any]:
-        """`kept` is a folder in which the aligner may keep encodings between runs."""
+    def encode_templates(self, templates: Sequence[Template]) -> list[Any]: ...
 
     def align(
         self, encoded_pairs: Sequence[tuple[Any, Any]], decoding: Decoding | None = None

@@ -1,16 +1,17 @@
 """The search's screen, as an aligner that is quick and rough."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int8
 
+from jaxthread.aligners.compiled import Bound, apply_to_one
+from jaxthread.aligners.encodings import Prepared
 from jaxthread.aligners.ndthreader import NdthreaderAligner
-from jaxthread.aligners.networks import Bound, NetworkAligner, Prepared, apply_to_one
-from jaxthread.features.inputs import stack, template_inputs
+from jaxthread.aligners.networks import NetworkAligner
+from jaxthread.features.inputs import stack
 from jaxthread.features.quantised import dequantise, quantise
 from jaxthread.nets.screen import Screen, Sketch
 from jaxthread.runtime import programs
@@ -54,9 +55,8 @@ def one_against_many(model: Screen, variables: Any, query: Sketch, templates: Sk
 
 
 class ScreenAligner(NetworkAligner):
-    """A query's `extra` is its residues' keys."""
-
     METHOD = "screen"
+    model: Screen
 
     def __init__(self, reader: NdthreaderAligner) -> None:
         """`reader` predicts the queries' distograms, and has often done so already."""
@@ -66,15 +66,14 @@ class ScreenAligner(NetworkAligner):
 
     def encode_queries(self, queries: Sequence[Protein]) -> list[Prepared[Protein]]:
         def encode(read: Prepared[Protein]) -> Prepared[Protein]:
-            found = apply_to_one(self.model, "encode_query", self.variables.here(), read.extra)
-            return Prepared(read.protein, *jax.device_get(found))
+            found = apply_to_one(self.model, "encode_query", self.variables.here(), read.distances)
+            vectors, keys = jax.device_get(found)
+            return Prepared(read.protein, vectors, keys=keys)
 
         return [encode(read) for read in self.reader.encode_queries(queries)]
 
     def summarise(self, template: Template) -> Summary:
-        inputs = template_inputs(template, None, padded_size(len(template)))
-        found = apply_to_one(self.model, "encode_template", self.variables.here(), inputs)
-        (_, vectors), keys = jax.device_get(found)
+        (_, vectors), keys = self.prepared_template(template).encoding
         keys = window_keys(keys[: len(template)][template.trusted()])
         return Summary(
             quantise(keys), quantise(vectors[: len(template)] * template.trusted()[:, None])
@@ -83,9 +82,7 @@ class ScreenAligner(NetworkAligner):
     def prepared(self, template: Template, vectors: np.ndarray) -> Prepared[Template]:
         return Prepared(template, sketch(dequantise(vectors)))
 
-    def encode_templates(
-        self, templates: Sequence[Template], kept: Path | None = None
-    ) -> list[Prepared[Template]]:
+    def encode_templates(self, templates: Sequence[Template]) -> list[Prepared[Template]]:
         summaries = spread(self.summarise, templates)
         return [self.prepared(t, s.vectors) for t, s in zip(templates, summaries, strict=True)]
 

@@ -2,20 +2,19 @@
 
 import hashlib
 import logging
-import os
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxthread.aligners.loading import SHIPPED
 from jaxthread.aligners.pairing import LIKELY
 from jaxthread.api import build_model
 from jaxthread.io.alignments import as_fasta, as_text, one_word
 from jaxthread.io.coordinates import as_pdb
 from jaxthread.io.handoff import handoff_files
 from jaxthread.io.hits import as_table
+from jaxthread.io.locations import language_folder, weights_folder
 from jaxthread.io.overwriting import Inputs
 from jaxthread.io.results import holds_results, write_results
-from jaxthread.io.text import as_path, read_text
+from jaxthread.io.text import read_text
 from jaxthread.library.store import Library
 from jaxthread.results import Hit
 from jaxthread.values.proteins import Protein
@@ -29,9 +28,9 @@ log = logging.getLogger(__name__)
 def digest_of_language_model(folder: Path | None) -> list[str]:
     """By its contents. With no folder it is the hub's, which the weights name."""
     digests = []
-    if named := folder or os.environ.get("JAXTHREAD_LANGUAGE_MODEL"):
+    if named := language_folder(folder):
         for name in ("config.json", "model.safetensors"):
-            with (as_path(named) / name).open("rb") as file:
+            with (named / name).open("rb") as file:
                 digests.append(hashlib.file_digest(file, "sha256").hexdigest())
     return digests
 
@@ -40,7 +39,7 @@ def digest_of_run(
     library: Library, weights: Path | None, language_model: Path | None, *settings: object
 ) -> str:
     """Changes with anything, the query aside, that would change a result."""
-    config = read_text(as_path(weights or SHIPPED) / "config.json")
+    config = read_text(weights_folder(weights) / "config.json")
     parts = __version__, library.digest(), config, digest_of_language_model(language_model)
     return hashlib.sha256(repr((parts, settings)).encode()).hexdigest()
 

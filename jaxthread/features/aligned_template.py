@@ -2,21 +2,35 @@
 
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float, Int
 
-from jaxthread.features.geometry import LONGEST_STEP, dihedral, frames, geometry
-from jaxthread.values.alignment import Alignment
+from jaxthread.features.geometry import LONGEST_STEP, dihedral
+from jaxthread.features.inputs import StructureArrays
+from jaxthread.features.shape import shape_of
+from jaxthread.runtime.programs import returned
 from jaxthread.values.proteins import Template
 
 
-class Guide(NamedTuple):
+@returned
+class AlignedTemplate(NamedTuple):
     """By query residue, and all zero for one that is not aligned."""
 
     confidence: Float[Any, "*batch residue"]
     trace: Float[Any, "*batch residue 3"]
     axes: Float[Any, "*batch residue 3 3"]
     features: Float[Any, "*batch residue feature"]
+
+
+class Pairing(NamedTuple):
+    """An alignment, by query residue."""
+
+    partners: Int[Any, "*batch residue"]
+    """The matched template residue, or -1."""
+    confidence: Float[Any, "*batch residue"]
+    probability: Float[Any, "*batch"]
 
 
 def torsions_of(template: Template) -> Float[np.ndarray, "residue 2"]:
@@ -29,33 +43,42 @@ def torsions_of(template: Template) -> Float[np.ndarray, "residue 2"]:
     return angles
 
 
-def guide(alignment: Alignment, size: int, torsions: np.ndarray | None = None) -> Guide:
-    """`torsions` are the template's, for a caller that has them without its atoms."""
-    template, pairs = alignment.template, alignment.pairs
-    rows, columns = pairs.T
-    trace = template.alpha_carbons - template.alpha_carbons.mean(0)
-    angles = (torsions_of(template) if torsions is None else torsions)[columns]
-    skipped = (
-        np.diff(pairs, axis=0, prepend=[[-1, -1]], append=[[len(alignment.query), len(template)]])
-        - 1
-    )
-    gaps = np.log1p(skipped.clip(max=20))
-    confidence = alignment.confidence.clip(0.01, 0.99)
+def skipped(positions: Array, matched: Array, length: Array) -> list[Array]:
+    """How many of one side's residues are left out before each match, and after it."""
+    last = jax.lax.cummax(jnp.where(matched, positions, -1))
+    following = jax.lax.cummin(jnp.where(matched, positions, length), reverse=True)
+    before = positions - jnp.append(-1, last[:-1])
+    return [before - 1, jnp.append(following[1:], length) - positions - 1]
+
+
+def aligned_template(
+    residues: Float[Array, "query 21"],
+    length: Int[Array, ""],
+    template: StructureArrays,
+    torsions: Float[Array, "template 2"],
+    pairing: Pairing,
+) -> AlignedTemplate:
+    matched, columns = pairing.partners >= 0, pairing.partners.clip(0)
+    shape, angles = shape_of(template.alpha_carbons, template.length), torsions[columns]
+    ours = skipped(jnp.arange(len(columns)), matched, length)
+    theirs = skipped(columns, matched, template.length)
+    gaps = jnp.stack([ours[0], theirs[0], ours[1], theirs[1]], -1)
+    identical = (residues[:, :20] * template.residues[columns, :20]).sum(-1) * matched
+    confidence = pairing.confidence.clip(0.01, 0.99) * matched
     each = [
-        geometry(trace).local[columns] / 2,
-        np.nan_to_num(np.hstack([np.cos(angles), np.sin(angles)])),
-        gaps[:-1],
-        gaps[1:],
-        alignment.query.identical(template, pairs),
+        shape.local[columns] / 2,
+        jnp.nan_to_num(jnp.hstack([jnp.cos(angles), jnp.sin(angles)])),
+        jnp.log1p(gaps.clip(0, 20)),
+        identical,
         2 * confidence,
-        np.log(confidence / (1 - confidence)) / 2,
+        jax.scipy.special.logit(confidence.clip(0.01)) / 2,
     ]
-    overall = [1, alignment.probability, 3 * alignment.identity, 2 * alignment.expected_tm]
-    features = np.column_stack([*each, np.tile(overall, (len(pairs), 1))])
-
-    def by_query(values: np.ndarray) -> np.ndarray:
-        spread = np.zeros((size, *values.shape[1:]), np.float32)
-        spread[rows] = values
-        return spread
-
-    return Guide(*map(by_query, (confidence, trace[columns], frames(trace)[columns], features)))
+    rough_tm = ((0.25 + 0.6 * confidence) * matched).sum() / length
+    overall = [1, pairing.probability, 3 * identical.sum() / matched.sum().clip(1), 2 * rough_tm]
+    features = jnp.column_stack([*each, jnp.tile(jnp.array(overall), (len(columns), 1))])
+    return AlignedTemplate(
+        pairing.confidence * matched,
+        shape.atoms[columns, 0] * matched[:, None],
+        shape.axes[columns] * matched[:, None, None],
+        features * matched[:, None],
+    )

@@ -1,25 +1,33 @@
 """Finding and reading the publisher's ESM-2 files."""
 
 import json
+from functools import lru_cache
 from pathlib import Path
 
 import jax
+import numpy as np
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError, safe_open
 
-from jaxthread.nets.esm import EsmConfig
+from jaxthread.nets.esm import EsmConfig, parameters
+from jaxthread.nets.language import LanguageConfig, LanguageModel
 from jaxthread.values.errors import InputError
 
+REVISIONS = {
+    "facebook/esm2_t30_150M_UR50D": "a695f6045e2e32885fa60af20c13cb35398ce30c",
+    "facebook/esm2_t33_650M_UR50D": "08e4846e537177426273712802403f7ba8261b6c",
+}
+"""So that a change on the hub cannot change our results."""
 FILES = ("config.json", "model.safetensors")
 
 
 def fetch(repository: str, file: str) -> Path:
     """A hub file, from the local cache without touching the network if it is there."""
-    cached = try_to_load_from_cache(repository, file)
+    cached = try_to_load_from_cache(repository, file, revision=REVISIONS.get(repository))
     if isinstance(cached, str):
         return Path(cached)
     try:
-        return Path(hf_hub_download(repository, file))
+        return Path(hf_hub_download(repository, file, revision=REVISIONS.get(repository)))
     except Exception as error:  # the hub client passes on its HTTP library's own errors
         raise InputError(
             f"cannot download the language model ({type(error).__name__}). Save "
@@ -46,3 +54,14 @@ def read_esm(repository: str, folder: Path | None = None) -> tuple[EsmConfig, di
             f"{settings.parent}: needs {' and '.join(FILES)} from "
             f"https://huggingface.co/{repository} ({error})"
         ) from error
+
+
+@lru_cache(maxsize=1)
+def read_language_model(config: LanguageConfig, folder: Path | None = None) -> LanguageModel:
+    """It stays in memory for the next call."""
+    sizes, tensors = read_esm(config.repository, folder)
+    if sizes.width != config.width or sizes.depth < max(config.layers):
+        raise InputError(f"{folder}: the weights need {config.repository}, not this model")
+    weight, bias = (tensors[f"esm.contact_head.regression.{leaf}"] for leaf in ("weight", "bias"))
+    contact_head = np.asarray(weight).reshape(sizes.depth, sizes.heads), np.asarray(bias)[0]
+    return LanguageModel(parameters(tensors, sizes), *contact_head, sizes, config.layers)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -12,18 +13,20 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from jaxthread.features.language import LanguageConfig, TunedConfig
+from jaxthread.io.esm_files import read_language_model
 from jaxthread.io.text import read_text, write_text
 from jaxthread.nets.distogram import DistogramConfig
 from jaxthread.nets.drnf import DrnfConfig
 from jaxthread.nets.knn import KnnConfig
+from jaxthread.nets.language import LanguageConfig, LanguageModel, TunedConfig
 from jaxthread.nets.ndthreader import NdthreaderConfig
 from jaxthread.nets.restraints import RestraintConfig
 from jaxthread.nets.screen import ScreenConfig
 from jaxthread.values.calibration import Calibration
 from jaxthread.values.errors import InputError
 
-FORMAT = 3
+FORMAT = 4
+"""A size that an earlier format lacks takes its configuration's default, which is what it had."""
 CONFIGS: dict[str, type] = {
     "language": TunedConfig,
     "drnf": DrnfConfig,
@@ -59,6 +62,11 @@ class Weights:
     def tuned(self) -> dict[str, Any]:
         """The language model's layers that were trained further."""
         return self.networks["language"].variables["params"] if "language" in self.networks else {}
+
+    def language_model(self, folder: Path | None = None) -> LanguageModel:
+        """The hub's, or the copy in `folder`, with any layers that were trained further."""
+        model = read_language_model(self.language, folder)
+        return model.replace(params=model.params | self.tuned)
 
     def network(self, name: str) -> Network:
         if name not in self.networks:
@@ -130,6 +138,16 @@ def read_weights(folder: Path) -> Weights:
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder}: cannot read the weights ({error})") from error
+
+
+def load_weights(folder: Path) -> Weights:
+    """`read_weights`, once for as long as the folder stays as it is."""
+    return _loaded(folder, read_text(folder / "config.json"))
+
+
+@lru_cache(maxsize=2)
+def _loaded(folder: Path, _config: str) -> Weights:
+    return read_weights(folder)
 
 
 def write_weights(folder: Path, weights: Weights) -> None:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxthread.aligners.encodings import Prepared
 from jaxthread.aligners.loading import screen_of
-from jaxthread.aligners.networks import NetworkAligner, Prepared
+from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.aligners.screen import ScreenAligner, window_keys
 from jaxthread.features.quantised import dequantise
 from jaxthread.library.indexing import in_groups, summarise
@@ -52,7 +53,7 @@ class Screening:
 
     def cosines(self, query: Prepared[Protein], region: range) -> Float[np.ndarray, " template"]:
         """The best of any window of the region with any window of the template."""
-        windows = window_keys(query.extra[region])
+        windows = window_keys(query.keys[region])
         return np.maximum.reduceat((self.keys @ windows.T).max(1), self.starts)
 
     def vectors(self, index: int) -> np.ndarray:

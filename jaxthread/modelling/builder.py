@@ -7,14 +7,21 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
+from jaxthread.aligners.compiled import apply_to_one
 from jaxthread.aligners.ndthreader import NdthreaderAligner
-from jaxthread.aligners.networks import apply_to_one
-from jaxthread.features.aligned_template import guide
+from jaxthread.features.aligned_template import (
+    AlignedTemplate,
+    Pairing,
+    aligned_template,
+    torsions_of,
+)
+from jaxthread.features.inputs import Evidence, structure_arrays
 from jaxthread.modelling.backbone import SPANS, Chain, build_backbone, with_phantoms
 from jaxthread.modelling.folding import fold, starting_traces
 from jaxthread.modelling.measures import LDDT_CUTS, LDDT_RADIUS, distance_matrix
 from jaxthread.modelling.superposition import superposed
 from jaxthread.nets.restraints import RestraintNet, Restraints, Torsions
+from jaxthread.runtime import programs
 from jaxthread.runtime.devices import Replicated
 from jaxthread.runtime.padding import pad, padded_size
 from jaxthread.values.alignment import Alignment
@@ -22,6 +29,19 @@ from jaxthread.values.calibration import around, linear, sigmoid
 from jaxthread.values.model import Model
 
 CIS_SPAN = (2.6, 3.3)
+
+
+carry = programs.kept()(aligned_template)
+
+
+def carried(alignment: Alignment, query: Evidence) -> AlignedTemplate:
+    template, (rows, columns) = alignment.template, alignment.pairs.T
+    size, count = padded_size(len(template)), len(query.residues)
+    partners, confidence = np.full(count, -1, np.int32), np.zeros(count, np.float32)
+    partners[rows], confidence[rows] = columns, alignment.confidence
+    pairing = Pairing(partners, confidence, np.float32(alignment.probability))
+    arrays = structure_arrays(template, size), pad(torsions_of(template), size)
+    return carry(query.residues, query.length, *arrays, pairing)
 
 
 def combine(each: Sequence[Restraints], alone: Restraints) -> Restraints:
@@ -96,7 +116,8 @@ class Builder:
         (query,) = self.reader.encode_queries([first.query])
 
         def from_one(alignment: Alignment) -> Restraints:
-            inputs = query.extra, guide(alignment, padded_size(len(first.query)))
+            assert query.distances
+            inputs = query.distances, carried(alignment, query.distances.evidence)
             found: Restraints = jax.device_get(
                 apply_to_one(self.model, "__call__", self.variables.here(), *inputs)
             )

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxthread.features.shape import distances
 from jaxthread.nets.resnets import small_dense
 
 ALPHA, BETA = range(2)
@@ -26,13 +27,8 @@ def may_touch(mask: Float[Array, "batch residue"]) -> Float[Array, "batch residu
 
 
 def separation_classes(size: int) -> Float[Array, "residue residue class"]:
-    bins = jnp.digitize(abs(separations(size)), SEPARATION_EDGES)
-    return jax.nn.one_hot(bins, len(SEPARATION_EDGES) + 1)
-
-
-def distances(points: Float[Array, "*batch residue 3"]) -> Float[Array, "*batch residue residue"]:
-    squares = sum((points[..., :, None, k] - points[..., None, :, k]) ** 2 for k in range(3))
-    return jnp.sqrt(squares + 1e-6)
+    bins = (abs(separations(size))[..., None] >= SEPARATION_EDGES).sum(-1)
+    return jax.nn.one_hot(bins, len(SEPARATION_EDGES) + 1, dtype=jnp.float32)
 
 
 def observed_contacts(

@@ -14,23 +14,24 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxthread import crf
-from jaxthread.features.inputs import Evidence, QueryInputs, TemplateInputs
+from jaxthread.features.inputs import Evidence, QueryInputs, StructureArrays
 from jaxthread.nets.contacts import ContactHead, contact_field, may_touch, observed_contacts
 from jaxthread.nets.encoders import EncoderConfig, Encoders, mask_of
 from jaxthread.nets.pairs import (
     Scored,
-    along_alignment,
     lattice_of,
-    learned_transitions,
+    pair_head,
     product_heads,
     sequence_features,
 )
-from jaxthread.nets.resnets import ResNet2D, dot, residue_mask, silent_dense, small_dense
+from jaxthread.nets.resnets import dot, residue_mask, small_dense
 from jaxthread.runtime.programs import returned
 
 SECONDARY_STRUCTURE = "HGIEBTS-"
 """DSSP's eight states."""
 THREE_STATES = np.eye(3, dtype=np.float32)[[0, 0, 0, 1, 1, 2, 2, 2]]
+MIXTURES = 16
+"""It reads the first so many of the attention's, which were fitted before any network."""
 BURIAL_EDGES = (0.1, 0.4)
 """The relative accessible areas that divide buried, intermediate and exposed."""
 
@@ -107,21 +108,22 @@ class Drnf(Encoders):
         self.query_readout = Readout(self.config.pair_width)
         self.template_readout = Readout(self.config.pair_width)
 
-    def __call__(self, query: QueryInputs, template: TemplateInputs) -> Scored:
+    def __call__(self, query: QueryInputs, template: StructureArrays) -> Scored:
         return self.score(self.encode_query(query), self.encode_template(template))
 
     def encode_query(self, inputs: QueryInputs) -> EncodedQuery:
         evidence, mask = inputs.evidence, mask_of(inputs.evidence)
-        logits, worth = jnp.split(self.contacts(inputs.attention.astype(jnp.float32)), 2, axis=2)
+        attention = inputs.attention[..., :MIXTURES].astype(jnp.float32)
+        logits, worth = jnp.split(self.contacts(attention), 2, axis=2)
         touching = may_touch(mask)
         x = self.trunk(
             self.evidence(evidence), mask, nn.sigmoid(logits[:, :, 0]) * touching[:, :, 0]
         )
         return EncodedQuery(self.query_readout(x, evidence), logits, worth * touching)
 
-    def encode_template(self, inputs: TemplateInputs) -> EncodedTemplate:
-        chain = self.template_readout(self.template_features(inputs), inputs.evidence)
-        return EncodedTemplate(chain, jnp.asarray(inputs.geometry.atoms))
+    def encode_template(self, template: StructureArrays) -> EncodedTemplate:
+        x, shape = self.template_features(template)
+        return EncodedTemplate(self.template_readout(x, template.evidence()), shape.atoms)
 
     @nn.compact
     def score(
@@ -153,19 +155,7 @@ class Drnf(Encoders):
             maps += [scores, matches]
 
         outer = sides[0].outer[:, :, None] + sides[1].outer[:, None]
-        x = nn.Dense(config.pair_width)(jnp.stack(maps, -1)) + outer[..., :-2]
-        x = ResNet2D(config.pair_blocks)(x, rows[:, :, None] * columns[:, None])
-        emissions = silent_dense(3)(x)
-        scores = scores + emissions[..., 0]
-        options: crf.Options = {
-            **lattice,
-            "gaps": emissions[..., 1:] + outer[..., -2:],
-            "transitions": learned_transitions(self),
-        }
-
-        marginals = crf.marginals(scores, **options)
-        matched, means, pooled = along_alignment(marginals, [scores, products], x)
+        refined = pair_head(self, scores, maps, outer, rows[:, :, None] * columns[:, None], lattice)
+        matched, means = refined.summary(products)
         shorter = jnp.minimum(rows.sum(1), columns.sum(1))
-        summary = [*means, jnp.log(matched / 100), matched / shorter]
-        hidden = nn.relu(nn.Dense(32)(jnp.column_stack([*summary, pooled])))
-        return Scored(scores, options, products, marginals, nn.Dense(1)(hidden)[:, 0])
+        return refined.judged(products, [*means, jnp.log(matched / 100), matched / shorter], 32)

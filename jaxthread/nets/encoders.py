@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxthread.features.inputs import Evidence, TemplateInputs
+from jaxthread.features.inputs import Evidence, StructureArrays
+from jaxthread.features.shape import Shape, shape_of
 from jaxthread.nets.contacts import observed_contacts
 from jaxthread.nets.resnets import GeometryNet, ResNet1D, dropout, residue_mask
 
@@ -47,8 +49,7 @@ class EvidenceNet(nn.Module):
         weights = mix / spread
         mixed = sum((evidence.hidden[:, :, k] - mean[k]) * weights[k] for k in range(shape[0]))
         key = self.make_rng("dropout") if self.has_rng("dropout") else None
-        language = from_language(dropout(jnp.asarray(mixed), self.dropout, key))
-        return language * evidence.has_hidden[:, None, None] + from_rest(rest)
+        return from_language(dropout(jnp.asarray(mixed), self.dropout, key)) + from_rest(rest)
 
 
 class Encoders(nn.Module):
@@ -63,8 +64,10 @@ class Encoders(nn.Module):
         self.from_geometry = nn.Dense(config.width)
         self.trunk = ResNet1D(config.blocks)
 
-    def template_features(self, inputs: TemplateInputs) -> Float[Array, "batch residue width"]:
-        mask = mask_of(inputs.evidence)
-        x = self.evidence(inputs.evidence) + self.from_geometry(self.geometry(inputs.geometry))
-        contacts = observed_contacts(jnp.asarray(inputs.geometry.atoms), mask)[:, :, 0]
-        return self.trunk(x, mask, contacts)
+    def template_features(self, template: StructureArrays) -> tuple[Array, Shape]:
+        """Each residue's features, from the template's geometry and sequence alone."""
+        shape = jax.vmap(shape_of)(template.alpha_carbons, template.length)
+        evidence = template.evidence()
+        x = self.evidence(evidence) + self.from_geometry(self.geometry(shape))
+        mask = mask_of(evidence)
+        return self.trunk(x, mask, observed_contacts(shape.atoms, mask)[:, :, 0]), shape

@@ -1,4 +1,4 @@
-"""ESM-2 (Lin et al., Science 2023) as a Flax module.
+"""ESM-2 (Lin et al., Science 2023) in Flax.
 
 Parameters keep the publisher's names and [out, in] layout, so its safetensors load as they are.
 """
@@ -7,21 +7,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax.traverse_util import unflatten_dict
 from jaxtyping import Array, Float, Int
+
+from jaxthread.features.residues import LETTERS
 
 VOCABULARY = (
     *("<cls>", "<pad>", "<eos>", "<unk>"),
     *"LAGVSERTIDPKQNFYMHWCXBUZO.-",
     *("<null_1>", "<mask>"),
 )
-WINDOW = 1022
-"""The most residues that ESM-2 saw at once in training."""
+TOKENS = np.array([VOCABULARY.index(letter) for letter in LETTERS])
 
 # Training zeroed 15% x 80% of the token embeddings; inference scales by the share that was kept.
 KEPT_TOKENS = 0.88
@@ -39,12 +41,6 @@ class EsmConfig:
     heads: int
 
 
-class EsmOutput(NamedTuple):
-    hidden: Float[Array, "batch residue layer width"]
-    """The chosen layers' outputs. The top layer's has passed the final normalisation."""
-    attention: Float[Array, "batch residue residue projection"] | None
-
-
 class Linear(nn.Module):
     features: int
 
@@ -52,7 +48,8 @@ class Linear(nn.Module):
     def __call__(self, x: Array) -> Array:
         weight = self.param("weight", nn.initializers.normal(0.02), (self.features, x.shape[-1]))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return (x.reshape(-1, x.shape[-1]) @ weight.T + bias).reshape(*x.shape[:-1], -1)
+        rows = x.reshape(-1, x.shape[-1]).astype(weight.dtype)
+        return (rows @ weight.T + bias.astype(weight.dtype)).reshape(*x.shape[:-1], -1)
 
 
 class Norm(nn.Module):
@@ -70,7 +67,8 @@ def rotate(x: Float[Array, "batch head token dim"], frequencies: Array) -> Array
     angles = jnp.arange(x.shape[-2])[:, None] * frequencies
     first, second = jnp.split(x, 2, axis=-1)
     cos, sin = jnp.cos(angles), jnp.sin(angles)
-    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+    turned = jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+    return turned.astype(x.dtype)
 
 
 def rows_at_once(tokens: int) -> int:
@@ -79,13 +77,20 @@ def rows_at_once(tokens: int) -> int:
     return fitting[0] if fitting and jax.default_backend() == "cpu" else tokens
 
 
+def exactly(subscripts: str, first: Array, second: Array) -> Array:
+    """A product whose result is not rounded to 16 bits, even if its factors are."""
+    wide = jnp.promote_types(first.dtype, jnp.float32)
+    return jnp.einsum(subscripts, first, second, preferred_element_type=wide)
+
+
 def attention_of(
     query: Float[Array, "batch head row dim"],
     key: Float[Array, "batch head token dim"],
     lengths: Int[Array, " batch"],
 ) -> Float[Array, "batch head row token"]:
     padding = jnp.where(jnp.arange(key.shape[2]) < lengths[:, None] + 2, 0.0, -1e30)
-    return jax.nn.softmax(jnp.einsum("bhid,bhjd->bhij", query, key) + padding[:, None, None])
+    logits = exactly("bhid,bhjd->bhij", query, key)
+    return jax.nn.softmax(logits + padding[:, None, None]).astype(query.dtype)
 
 
 def attend(
@@ -106,10 +111,11 @@ def attend(
         attention = attention_of(own(query, axis=2), key, lengths)
         if projection is None:
             return None, (attention @ value,)
-        mixing = jnp.broadcast_to(projection.T, (batch, *projection.T.shape))
+        mixing = jnp.broadcast_to(projection.T.astype(maps.dtype), (batch, *projection.T.shape))
         mixed = (mixing @ attention.reshape(batch, heads, -1)).reshape(maps.shape[1:])
         weights = jnp.broadcast_to(own(is_residue, axis=1)[:, None, None], (batch, heads, 1, rows))
-        sums = jnp.einsum("bhij,bj->bhi", attention, is_residue), (weights @ attention)[:, :, 0]
+        by_column = exactly("bhki,bhij->bhkj", weights, attention)[:, :, 0]
+        sums = exactly("bhij,bj->bhi", attention, is_residue), by_column
         return maps.at[number].add(mixed), (attention @ value, *sums)
 
     maps, (attended, *sums) = jax.lax.scan(band, maps, jnp.arange(tokens // rows))
@@ -151,64 +157,89 @@ class Block(nn.Module):
         return x, maps, sums
 
 
-# Applied outside `jit`, the model compiles one block and reuses it for every layer. That starts
-# faster than an unrolled stack, and runs faster than a scan, which copies each layer's weights.
-CompiledBlock = nn.jit(Block, donate_argnums=3)
-CompiledNorm = nn.jit(Norm)
+def run_block(heads: int, params: Any, *inputs: Any) -> Any:
+    return Block(heads).apply({"params": params}, *inputs)
 
 
-class Esm2(nn.Module):
-    """The encoder. Tokens may be soft, and gradients reach them.
+compiled_block = jax.jit(run_block, static_argnums=0, donate_argnums=4)
 
-    Each row of `tokens` is a distribution over `VOCABULARY`: `<cls>`, `lengths` residues, `<eos>`,
-    then any padding. `projection` has one row for each head of each layer.
+
+@partial(jax.jit, static_argnums=3)
+def read_in(
+    table: Array, residues: Array, lengths: Array, mixtures: int | None
+) -> tuple[Float[Array, "batch token width"], Array | None]:
+    """The tokens' embeddings, padded to a multiple of 16, and empty maps for `attend`."""
+    batch, count, letters = residues.shape
+    size, wide = -(-(count + 2) // 16) * 16, table.astype(jnp.float32)
+    x = jnp.matmul(residues, wide[TOKENS[:letters]], precision="highest")
+    x = jnp.pad(x, [(0, 0), (1, size - count - 1), (0, 0)])
+    position, rows = jnp.arange(size)[:, None], rows_at_once(size)
+    for token, place in (("<cls>", 0), ("<eos>", lengths[:, None, None] + 1)):
+        x = jnp.where(position == place, wide[VOCABULARY.index(token)], x)
+    maps = mixtures and jnp.zeros((size // rows, batch, mixtures, rows, size), table.dtype)
+    return x * KEPT_TOKENS, None if mixtures is None else jnp.asarray(maps)
+
+
+def encode(
+    config: EsmConfig,
+    layers: tuple[int, ...],
+    params: dict[str, Any],
+    residues: Float[Any, "batch residue letter"],
+    lengths: Int[Any, " batch"],
+    projection: Float[Any, "layer head mixture"] | None,
+) -> tuple[Array, Array | None]:
+    """Those layers' outputs, and the mixtures of attention maps. The residues may be soft.
+
+    Called by itself, it compiles one block and calls that for each layer, which copies no weights.
+    Inside a transformation the layers are one rematerialised scan, which is traced once.
     """
+    mixtures = None if projection is None else projection.shape[-1]
+    x, maps = read_in(params["table"], residues, lengths, mixtures)
+    blocks = [params[f"layer{layer}"] for layer in range(config.depth)]
+    if any(isinstance(a, jax.core.Tracer) for a in jax.tree.leaves((x, blocks, projection))):
 
-    config: EsmConfig
-    layers: tuple[int, ...]
-    """The layers to return, counted from 1."""
+        @jax.checkpoint
+        def layer(carry: Any, own: Any) -> tuple[Any, Any]:
+            x, maps, sums = run_block(config.heads, own[0], carry[0], lengths, carry[1], own[1])
+            return (x, maps), (x, sums)
 
-    @nn.compact
-    def __call__(
-        self,
-        tokens: Float[Array, "batch token vocabulary"],
-        lengths: Int[Array, " batch"],
-        projection: Float[Array, "layer head projection"] | None = None,
-    ) -> EsmOutput:
-        config = self.config
-        table = self.param("table", nn.initializers.normal(1.0), (len(VOCABULARY), config.width))
-        x = tokens @ table * KEPT_TOKENS
-        batch, size, _ = x.shape
-        rows, maps, outputs, sums = rows_at_once(size), None, {}, []
-        if projection is not None:
-            maps = jnp.zeros((size // rows, batch, projection.shape[-1], rows, size))
-        for layer in range(config.depth):
-            mixing = None if projection is None else projection[layer]
-            block = CompiledBlock(config.heads, name=f"layer{layer}")
-            x, maps, totals = block(x, lengths, maps, mixing)
+        # The barrier keeps XLA from stacking closed-over weights while it compiles.
+        stacked = jax.tree.map(lambda *a: jnp.stack(a), *jax.lax.optimization_barrier(blocks))
+        (_, maps), (every, sums) = jax.lax.scan(layer, (x, maps), (stacked, projection))
+        hidden = [every[number - 1] for number in layers]
+    else:
+        hidden, sums = [], []
+        for number, block in enumerate(blocks, 1):
+            mixing = None if projection is None else projection[number - 1]
+            x, maps, totals = compiled_block(config.heads, block, x, lengths, maps, mixing)
             sums.append(totals)
-            if layer + 1 in self.layers:
-                outputs[layer + 1] = x
-        outputs[config.depth] = CompiledNorm(name="final_norm")(x)
-        return read_out([outputs[layer] for layer in self.layers], maps, sums, projection)
+            hidden += [x] * (number in layers)
+    norm = params["final_norm"] if layers[-1] == config.depth else None
+    found: tuple[Array, Any] = read_out(residues.shape[1], hidden, norm, maps, sums, projection)
+    return found
 
 
-@jax.jit
-def read_out(hidden: list[Array], maps: Any, sums: list[Any], projection: Any) -> EsmOutput:
-    """Without the end tokens. The maps are symmetrised, less their average-product correction, as
-    in ESM-2's contact head."""
+@partial(jax.jit, static_argnums=0)
+def read_out(
+    count: int, hidden: list[Array], norm: Any, maps: Any, sums: Any, projection: Any
+) -> tuple[Array, Array | None]:
+    """Without the end tokens. The top layer passes its normalisation. The maps are symmetrised,
+    less their average-product correction, as in ESM-2's contact head."""
+    kept = slice(1, count + 1)
+    if norm is not None:
+        hidden = [*hidden[:-1], jnp.asarray(Norm().apply({"params": norm}, hidden[-1]))]
     if maps is not None:
-        totals = jnp.concatenate(sums, 1)
-        shares = totals / (totals.sum(-1, keepdims=True) + 1e-30)
+        totals = jax.lax.collapse(jnp.asarray(sums).swapaxes(0, 1), 1, 3)
+        shares = totals / (totals.sum(-1, keepdims=True) + 1e-9)
         weighed = jnp.einsum("hk,bhi->bkih", jax.lax.collapse(projection, 0, 2), shares)
-        maps = jax.lax.collapse(jnp.moveaxis(maps, 0, 2), 2, 4)
+        maps = jax.lax.collapse(jnp.moveaxis(maps, 0, 2), 2, 4).astype(totals.dtype)
         maps = maps + maps.mT - jnp.einsum("bkih,bhj->bkij", weighed, totals)
-        maps = jnp.moveaxis(maps, 1, -1)[:, 1:-1, 1:-1]
-    return EsmOutput(jnp.stack(hidden, axis=2)[:, 1:-1], maps)
+        maps = jnp.moveaxis(maps, 1, -1)[:, kept, kept]
+    return jnp.stack(hidden, axis=2)[:, kept], maps
 
 
 def parameters(tensors: Mapping[str, Any], config: EsmConfig) -> dict[str, Any]:
-    """`Esm2`'s parameters from the tensors of a Hugging Face `EsmForMaskedLM` checkpoint."""
+    """`encode`'s parameters from the tensors of a Hugging Face `EsmForMaskedLM` checkpoint."""
     flat: dict[tuple[str, ...], Any] = {
         ("table",): tensors["esm.embeddings.word_embeddings.weight"]
     }

@@ -15,11 +15,11 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxthread import crf
-from jaxthread.features.inputs import DistanceInputs, Evidence, TemplateInputs
+from jaxthread.features.inputs import DistanceInputs, Evidence, StructureArrays
+from jaxthread.features.shape import distances
 from jaxthread.nets.contacts import (
     ALPHA,
     BETA,
-    distances,
     may_touch,
     one_sided_field,
     separation_classes,
@@ -27,13 +27,12 @@ from jaxthread.nets.contacts import (
 from jaxthread.nets.encoders import EncoderConfig, Encoders, mask_of
 from jaxthread.nets.pairs import (
     Scored,
-    along_alignment,
     lattice_of,
-    learned_transitions,
+    pair_head,
     product_heads,
     sequence_features,
 )
-from jaxthread.nets.resnets import ResNet2D, residue_mask, silent_dense, small_dense
+from jaxthread.nets.resnets import residue_mask, silent_dense, small_dense
 from jaxthread.runtime.programs import returned
 from jaxthread.values.distances import CONTACT_BINS
 
@@ -44,6 +43,9 @@ SHELLS = (
     (ALPHA, 10.5, 2.2),
     (BETA, 13.5, 2.8),
     (ALPHA, 19.0, 4.0),
+    (ALPHA, 7.3, 1.4),
+    (BETA, 11.0, 1.8),
+    (ALPHA, 14.5, 2.5),
 )
 """The atom, radius and thickness, in angstroms, of the shells that a template's distances fill."""
 NEARBY = (-5, -4, -3, -2, 2, 3, 4, 5)
@@ -57,6 +59,10 @@ class NdthreaderConfig(EncoderConfig):
     rounds: int = 3
     pair_width: int = 24
     pair_blocks: int = 1
+    dilated: bool = False
+    shells: int = 6
+    """The first so many of `SHELLS`."""
+    potential_width: int = 24
 
 
 @returned
@@ -101,12 +107,12 @@ def chain_of(evidence: Evidence, vectors: Any) -> Chain:
     return Chain(evidence.length, vectors, evidence.residues, evidence.profile)
 
 
-def shells_of(template: Structure) -> Float[Array, "batch residue shell residue"]:
+def shells_of(template: Structure, count: int) -> Float[Array, "batch residue shell residue"]:
     by_atom = [distances(template.atoms[:, :, atom]) for atom in (ALPHA, BETA)]
     # The wide shells hold many more residues, each of which says less.
     bumps = [
         jnp.exp(-(((by_atom[atom] - radius) / thickness) ** 2)) * (5 / radius) ** 1.5
-        for atom, radius, thickness in SHELLS
+        for atom, radius, thickness in SHELLS[:count]
     ]
     return jnp.stack(bumps, axis=2) * may_touch(template.chain.mask())
 
@@ -114,6 +120,11 @@ def shells_of(template: Structure) -> Float[Array, "batch residue shell residue"
 def contacts_of(distogram: Array, mask: Array) -> Float[Array, "batch residue residue"]:
     """The probability of lying within 9 angstroms, which is about a template's usual contact."""
     return sum(distogram[..., k] for k in range(CONTACT_BINS + 1)) * may_touch(mask)[:, :, 0]
+
+
+def rooted(distogram: Array) -> Array:
+    """Keeps small probabilities apart. A bare root's gradient at zero would be infinite."""
+    return 2 * jnp.sqrt(distogram + 1e-7)
 
 
 def surroundings(
@@ -130,13 +141,16 @@ def surroundings(
 
 
 class Potential(nn.Module):
+    width: int
+    shells: int
+
     @nn.compact
     def __call__(self, distogram: Array, x: Array) -> Float[Array, "batch residue shell residue"]:
         apart = separation_classes(x.shape[1])
         apart = jnp.broadcast_to(apart, (len(x), *apart.shape))
-        h = nn.Dense(24, use_bias=False)(jnp.concatenate([2 * jnp.sqrt(distogram), apart], -1))
-        h = nn.relu(h + small_dense(24)(x)[:, None])
-        return small_dense(len(SHELLS))(h).swapaxes(2, 3)
+        h = nn.Dense(self.width, use_bias=False)(jnp.concatenate([rooted(distogram), apart], -1))
+        h = nn.relu(h + small_dense(self.width)(x)[:, None])
+        return small_dense(self.shells)(h).swapaxes(2, 3)
 
 
 class DistanceEncoders(Encoders):
@@ -160,13 +174,18 @@ class Ndthreader(DistanceEncoders):
     def setup(self) -> None:
         super().setup()
         config = self.config
-        self.potential = Potential()
+        self.potential = Potential(config.potential_width, config.shells)
         self.query_readout = small_dense(config.vector_width)
         self.template_readout = small_dense(config.vector_width)
         self.schedule = self.param("schedule", nn.initializers.zeros, (config.rounds - 1, 2))
 
-    def __call__(self, query: DistanceInputs, template: TemplateInputs) -> Scored:
-        return self.score(self.encode_query(query), self.encode_template(template))
+    def __call__(
+        self,
+        query: DistanceInputs,
+        template: StructureArrays,
+        constraints: crf.Options | None = None,
+    ) -> Scored:
+        return self.score(self.encode_query(query), self.encode_template(template), constraints)
 
     def encode_query(self, inputs: DistanceInputs) -> Query:
         x, contacts = self.query_features(inputs)
@@ -174,9 +193,9 @@ class Ndthreader(DistanceEncoders):
         worth *= may_touch(mask_of(inputs.evidence))
         return Query(chain_of(inputs.evidence, self.query_readout(x)), worth, contacts)
 
-    def encode_template(self, inputs: TemplateInputs) -> Structure:
-        vectors = self.template_readout(self.template_features(inputs))
-        return Structure(chain_of(inputs.evidence, vectors), jnp.asarray(inputs.geometry.carbons))
+    def encode_template(self, template: StructureArrays) -> Structure:
+        x, shape = self.template_features(template)
+        return Structure(chain_of(template.evidence(), self.template_readout(x)), shape.carbons)
 
     def score(
         self, query: Query, template: Structure, constraints: crf.Options | None = None
@@ -184,14 +203,15 @@ class Ndthreader(DistanceEncoders):
         """Marginals from the dot product; rounds that add their field; and the refiner."""
         lattice = lattice_of(query.chain, template.chain, constraints)
         products = sum(product_heads(query.chain.vectors, template.chain.vectors, 1))
-        shells = shells_of(template)
+        shells = shells_of(template, self.config.shells)
 
         def one_round(last: Aligned, factors: Array) -> tuple[Aligned, None]:
             scores = factors[0] * products + factors[1] * (last.after + last.before)
             return Aligned.of(crf.marginals(scores, **lattice), query, shells), None
 
         # The first round is in the loop too, with no field, so that its code is compiled once.
-        factors = jnp.vstack([np.array([1, 0]), jnp.exp(self.schedule) * np.array([0.7, 1])])
+        first, later = np.array([[1, 0], [0.7, 1]], np.float32)
+        factors = jnp.vstack([first, jnp.exp(self.schedule) * later])
         aligned, _ = jax.lax.scan(one_round, Aligned(*[jnp.zeros_like(products)] * 3), factors)
         return self.refine(query, template, aligned, lattice)
 
@@ -203,7 +223,7 @@ class Ndthreader(DistanceEncoders):
         config, sides = self.config, (query.chain, template.chain)
         rows, columns = (side.mask() for side in sides)
         heads = product_heads(sides[0].vectors, sides[1].vectors, config.heads)
-        products, shells = jnp.asarray(sum(heads)), shells_of(template)
+        products, shells = jnp.asarray(sum(heads)), shells_of(template, self.config.shells)
         matches, *fields = aligned
         field = fields[0] + fields[1]
         scores = self.param("kept", nn.initializers.constant(0.7), ()) * products + field
@@ -227,23 +247,13 @@ class Ndthreader(DistanceEncoders):
             2 * matches,
             jnp.log(matches + 1e-3) / 4,
         ]
-        x = nn.Dense(config.pair_width)(jnp.stack(maps, -1)) + outer[..., :-2]
-        x = ResNet2D(config.pair_blocks)(x, rows[:, :, None] * columns[:, None])
-        emissions = silent_dense(3)(x)
-        scores += emissions[..., 0]
-        options: crf.Options = {
-            **lattice,
-            "gaps": emissions[..., 1:] + outer[..., -2:] / 4,
-            "transitions": learned_transitions(self),
-        }
-
-        marginals = crf.marginals(scores, **options)
-        matched, means, pooled = along_alignment(marginals, [scores, products, field], x)
+        mask = rows[:, :, None] * columns[:, None]
+        refined = pair_head(self, scores, maps, outer, mask, lattice, 1 / 4, config.dilated)
+        matched, means = refined.summary(products, field)
         shares = [matched / side.length for side in sides]
         sizes = [
             jnp.log(matched / 100),
             jnp.maximum(*shares),
             jnp.maximum(query_covered, template_covered),
         ]
-        hidden = nn.relu(nn.Dense(64)(jnp.column_stack([*means, *sizes, pooled])))
-        return Scored(scores, options, products, marginals, nn.Dense(1)(hidden)[:, 0])
+        return refined.judged(products, [*means, *sizes], 64)

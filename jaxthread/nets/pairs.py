@@ -4,14 +4,13 @@ from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from Bio.Align import substitution_matrices
 from jaxtyping import Array, Float
 
 from jaxthread import crf
-from jaxthread.nets.resnets import dot
+from jaxthread.nets.resnets import ResNet2D, dot, silent_dense
 from jaxthread.values.proteins import AMINO_ACIDS
 
 
@@ -42,7 +41,7 @@ class Scored(NamedTuple):
 def substitution_tables() -> Float[np.ndarray, "4 21 21"]:
     letters = AMINO_ACIDS + "X"
     blosums = [substitution_matrices.load(f"BLOSUM{n}").select(letters) for n in (45, 62, 80)]
-    return np.stack([np.diag([1.0] * 20 + [0.0]), *(np.array(b) / 4 for b in blosums)])
+    return np.array([np.diag([1.0] * 20 + [0.0]), *(np.array(b) / 4 for b in blosums)], np.float32)
 
 
 def sequence_features(query: Side, template: Side) -> list[Array]:
@@ -75,17 +74,51 @@ def scaled(scores: Array, options: crf.Options, factor: float) -> tuple[Array, c
     return scores * factor, weighed
 
 
-def learned_transitions(module: nn.Module) -> Array:
-    return np.array(crf.TRANSITIONS) + module.param("transitions", nn.initializers.zeros, (3, 3))
+class Refined(NamedTuple):
+    scores: Float[Array, "batch query template"]
+    options: crf.Options
+    marginals: Float[Array, "batch query template"]
+    features: Float[Array, "batch query template width"]
+
+    def summary(self, *maps: Array) -> tuple[Array, list[Array]]:
+        """The expected number of matches, plus 1, and the means over them of the marginals, the
+        scores and `maps`."""
+        matched = self.marginals.sum((1, 2)) + 1
+        every = self.marginals, self.scores, *maps
+        return matched, [(self.marginals * values).sum((1, 2)) / matched for values in every]
+
+    def judged(self, products: Array, summary: list[Array], width: int) -> Scored:
+        """With the relatedness. Its layers belong to the module that is being called."""
+        pooled = jnp.einsum("bij,bijc->bc", self.marginals, self.features)
+        pooled /= self.marginals.sum((1, 2))[:, None] + 1
+        hidden = nn.relu(nn.Dense(width)(jnp.column_stack([*summary, pooled])))
+        return Scored(
+            self.scores, self.options, products, self.marginals, nn.Dense(1)(hidden)[:, 0]
+        )
 
 
-def along_alignment(
-    marginals: Float[Array, "batch query template"],
+def pair_head(
+    module: nn.Module,
+    scores: Float[Array, "batch query template"],
     maps: list[Array],
-    features: Float[Array, "batch query template width"],
-) -> tuple[Array, list[Array], Float[Array, "batch width"]]:
-    """The expected number of matches, plus 1, and the means of `maps` and `features` over them."""
-    fixed = jax.lax.stop_gradient(marginals)
-    matched = fixed.sum((1, 2)) + 1
-    means = [(fixed * values).sum((1, 2)) / matched for values in (fixed, *maps)]
-    return matched, means, jnp.einsum("bij,bijc->bc", fixed, features) / matched[:, None]
+    outer: Float[Array, "batch query template width+2"],
+    mask: Float[Array, "batch query template"],
+    lattice: crf.Options,
+    gap_scale: float = 1,
+    dilated: bool = False,
+) -> Refined:
+    """A 2D ResNet corrects `scores` and gives the gaps'. Its layers belong to `module`.
+
+    `outer` is the sum of the two sides' own parts of its input, then of the two gap emissions.
+    """
+    x = nn.Dense(outer.shape[-1] - 2)(jnp.stack(maps, -1)) + outer[..., :-2]
+    x = ResNet2D(module.config.pair_blocks, dilated)(x, mask)
+    emissions = silent_dense(3)(x)
+    changes = module.param("transitions", nn.initializers.zeros, (3, 3), jnp.float32)
+    options: crf.Options = {
+        **lattice,
+        "gaps": emissions[..., 1:] + gap_scale * outer[..., -2:],
+        "transitions": np.array(crf.TRANSITIONS, np.float32) + changes,
+    }
+    scores = scores + emissions[..., 0]
+    return Refined(scores, options, crf.marginals(scores, **options), x)

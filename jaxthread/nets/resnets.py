@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxthread.features.geometry import Geometry
+from jaxthread.features.shape import Shape
 
 DILATIONS = (1, 2, 4)
-MOST_KEPT_BLOCKS = 6
+MOST_KEPT_BLOCKS = 12
 """A deeper stack of 2D blocks keeps only each block's input for the gradient, and runs it again."""
 
 
@@ -73,6 +73,7 @@ class ResNet1D(nn.Module):
 
 class ResNet2D(nn.Module):
     blocks: int
+    dilated: bool = False
 
     @nn.compact
     def __call__(
@@ -80,11 +81,13 @@ class ResNet2D(nn.Module):
     ) -> Float[Array, "batch row column width"]:
         width = x.shape[-1]
 
-        def block(_: nn.Module, x: Array) -> Array:
-            h = nn.Conv(width, (3, 3))(nn.relu(x) * mask[..., None])
-            return x + silent_dense(width)(nn.relu(h))
+        for number in range(self.blocks):
+            step = DILATIONS[number % len(DILATIONS)] if self.dilated else 1
 
-        for _ in range(self.blocks):
+            def block(_: nn.Module, x: Array, step: int = step) -> Array:
+                h = nn.Conv(width, (3, 3), kernel_dilation=step)(nn.relu(x) * mask[..., None])
+                return x + silent_dense(width)(nn.relu(h))
+
             x = rematerialised(block, self.blocks)(self, x)
         return nn.relu(x)
 
@@ -96,12 +99,12 @@ class GeometryNet(nn.Module):
     rounds: int
 
     @nn.compact
-    def __call__(self, geometry: Geometry) -> Float[Array, "batch residue width"]:
+    def __call__(self, shape: Shape) -> Float[Array, "batch residue width"]:
         half = self.width // 2
-        x = nn.Dense(self.width)(nn.relu(nn.Dense(self.width)(geometry.local)))
+        x = nn.Dense(self.width)(nn.relu(nn.Dense(self.width)(shape.local)))
         for _ in range(self.rounds):
             own, offered = jnp.split(nn.Dense(2 * half)(nn.LayerNorm()(x)), 2, axis=-1)
-            heard = jax.vmap(lambda values, index: values[index])(offered, geometry.neighbours)
-            messages = nn.relu(nn.Dense(half)(geometry.edges) + heard + own[:, :, None])
-            x = x + nn.Dense(self.width)(2 * messages.mean(2))
+            heard = jax.vmap(lambda values, index: values[index])(offered, shape.neighbours)
+            messages = nn.relu(nn.Dense(half)(shape.edges) + heard + own[:, :, None])
+            x = x + nn.Dense(self.width)(2 * (messages * shape.shares[..., None]).sum(2))
         return nn.LayerNorm()(x)

@@ -14,12 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxthread.features.aligned_template import Guide
+from jaxthread.features.aligned_template import AlignedTemplate
 from jaxthread.features.inputs import DistanceInputs
-from jaxthread.nets.contacts import distances, separations
-from jaxthread.nets.distogram import TRACE_EDGES, PatchNet
+from jaxthread.features.shape import distances, inner
+from jaxthread.nets.contacts import separations
+from jaxthread.nets.distogram import TRACE_EDGES
 from jaxthread.nets.encoders import EvidenceNet, mask_of
-from jaxthread.nets.ndthreader import contacts_of, surroundings
+from jaxthread.nets.ndthreader import contacts_of, rooted, surroundings
+from jaxthread.nets.patches import PatchConfig, PatchNet
 from jaxthread.nets.resnets import ResNet1D, small_dense
 from jaxthread.runtime.programs import returned
 from jaxthread.values.distances import BINS, binned
@@ -40,7 +42,7 @@ LEAST_CONCENTRATION = 12
 
 
 @dataclass(frozen=True)
-class RestraintConfig:
+class RestraintConfig(PatchConfig):
     width: int = 96
     blocks: int = 4
     pair_width: int = 48
@@ -86,9 +88,8 @@ class Restraints(NamedTuple):
 def directions_of(
     trace: Float[Array, "batch residue 3"], axes: Float[Array, "batch residue 3 3"]
 ) -> Float[Array, "batch residue 3 residue"]:
-    along = jnp.einsum("biak,bjk->biaj", axes, trace)
-    own = jnp.einsum("biak,bik->bia", axes, trace)
-    return (along - own[..., None]) / (distances(trace)[:, :, None] + 0.01)
+    along = inner(axes[:, :, :, None], (trace[:, None] - trace[:, :, None])[:, :, None])
+    return along / (distances(trace)[:, :, None] + 0.01)
 
 
 class RestraintNet(nn.Module):
@@ -97,23 +98,23 @@ class RestraintNet(nn.Module):
     config: RestraintConfig
 
     @nn.compact
-    def __call__(self, query: DistanceInputs, guide: Guide) -> Restraints:
+    def __call__(self, query: DistanceInputs, template: AlignedTemplate) -> Restraints:
         config, mask = self.config, mask_of(query.evidence)
         distogram, apart = query.distogram.astype(jnp.float32), separations(mask.shape[1])
         x = EvidenceNet(config.width, config.dropout, name="evidence")(query.evidence)
         x += nn.Dense(config.width)(
-            jnp.concatenate([surroundings(distogram, mask) / 2, guide.features], -1)
+            jnp.concatenate([surroundings(distogram, mask) / 2, template.features], -1)
         )
         x = ResNet1D(config.blocks)(x, mask, contacts_of(distogram, mask))
 
-        trust = guide.confidence[:, :, None] * guide.confidence[:, None]
-        aligned, copied = trust > 0, distances(guide.trace)
+        trust = template.confidence[:, :, None] * template.confidence[:, None]
+        aligned, copied = trust > 0, distances(template.trace)
         predicted = jnp.where(
             abs(apart) < 3,
             jnp.asarray(NEAREST)[abs(apart).clip(max=2)],
             distogram[..., BINS:] @ TRACE_CENTRES,
         )
-        towards = directions_of(guide.trace, guide.axes) * aligned[:, :, None]
+        towards = directions_of(template.trace, template.axes) * aligned[:, :, None]
         agreement = (binned(copied, TRACE_EDGES, 0.5) * distogram[..., BINS:]).sum(-1)
         of_template = [
             1,
@@ -136,11 +137,11 @@ class RestraintNet(nn.Module):
         cells = jnp.concatenate(
             [
                 jnp.stack(jnp.broadcast_arrays(*maps), -1),
-                2 * jnp.sqrt(distogram) * (abs(apart) > 2)[..., None],
+                rooted(distogram) * (abs(apart) > 2)[..., None],
             ],
             -1,
         )
-        h = PatchNet(config.pair_width, config.pair_blocks)(cells, x, mask)
+        h = PatchNet(config)(cells, x, mask)
         h = nn.relu(h + small_dense(h.shape[-1])(x)[:, :, None])
 
         outputs = jnp.moveaxis(small_dense(7)(h), -1, 0)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxthread import crf
-from jaxthread.features.inputs import DistanceInputs, TemplateInputs
+from jaxthread.features.inputs import DistanceInputs, StructureArrays
 from jaxthread.nets.encoders import EncoderConfig, mask_of
 from jaxthread.nets.ndthreader import DistanceEncoders
 from jaxthread.nets.pairs import Scored, lattice_of, product_heads
@@ -60,7 +60,7 @@ class Screen(DistanceEncoders):
         super().setup()
         self.query_readout, self.template_readout = Readout(self.config), Readout(self.config)
 
-    def __call__(self, query: DistanceInputs, template: TemplateInputs) -> Array:
+    def __call__(self, query: DistanceInputs, template: StructureArrays) -> Array:
         return self.relatedness(
             self.encode_query(query).sketch, self.encode_template(template).sketch
         )
@@ -69,9 +69,9 @@ class Screen(DistanceEncoders):
         x, _ = self.query_features(inputs)
         return self.query_readout(x, inputs.evidence.length, mask_of(inputs.evidence))
 
-    def encode_template(self, inputs: TemplateInputs) -> Screened:
-        x = self.template_features(inputs._replace(evidence=inputs.evidence._replace(hidden=None)))
-        return self.template_readout(x, inputs.evidence.length, mask_of(inputs.evidence))
+    def encode_template(self, template: StructureArrays) -> Screened:
+        x, _ = self.template_features(template)
+        return self.template_readout(x, template.length, template.mask)
 
     @nn.compact
     def relatedness(self, query: Sketch, template: Sketch) -> Float[Array, " batch"]:

@@ -9,20 +9,13 @@ import numpy as np
 Key = TypeVar("Key", bound=Hashable)
 
 SIZES = (96, 160, 256, 400, 640, 1024, 1536, 2048, 3072, 4000)
-FINEST = 16
+"""Few, since compiling a network for one shape costs as much as aligning 100 pairs."""
+FINE_SIZES = (*range(32, 256, 16), *range(256, 512, 32), *range(512, 1025, 64))
+"""For the language model's tokens. It compiles only one block, and costs more for each residue."""
 
 
-def padded_size(length: int) -> int:
-    """For the networks. Coarse, since compiling one shape costs as much as aligning 100 pairs."""
-    return next(size for size in SIZES if size >= length)
-
-
-def bucket(length: int, per_octave: int = 2, smallest: int = 64) -> int:
-    """The padded size for `length`, from `per_octave` evenly spaced sizes per doubling."""
-    if length <= smallest:
-        return smallest
-    step = max(FINEST, (1 << ((length - 1).bit_length() - 1)) // per_octave)
-    return -(-length // step) * step
+def padded_size(length: int, sizes: Sequence[int] = SIZES) -> int:
+    return next(size for size in sizes if size >= length)
 
 
 def pad(array: np.ndarray, size: int, axes: int = 1) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -28,7 +28,7 @@ class Alignment:
     """The log-odds that they do."""
     expected_tm: float
     """The predicted TM-score of the matched template residues, over the query's length."""
-    folders: tuple[Path | None, Path | None] = (None, None)
+    made_by: tuple[Any, Path | None] = (None, None)
     """The weights and the language model that made it, which its model uses too."""
     probable: tuple[np.ndarray, np.ndarray] | None = None
     """`marginals`, as the flat indices of the cells that are not 0, and their values in 255ths."""

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import pytest
 from jax import export
+from jaxthread.features.language import one_hot
 
 import jaxthread
 from jaxthread.aligners.loading import SHIPPED, load_aligner
-from jaxthread.features.language import one_hot
 from jaxthread.io.weights import read_weights
 from jaxthread.runtime import programs
 from train import restraints
