@@ -10,8 +10,9 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from jaxthread.aligners.loading import METHODS, SHIPPED
+from jaxthread.aligners.loading import METHODS
 from jaxthread.io.formats import write_alignments
+from jaxthread.io.locations import SHIPPED
 from jaxthread.io.overwriting import Inputs, check_not_input, inputs_among
 from jaxthread.io.sources import as_queries, with_distances
 from jaxthread.io.text import STANDARD_STREAM, check_writable, is_stream, read_text
