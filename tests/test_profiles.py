@@ -78,7 +78,7 @@ def test_hhm_and_pssm_columns_are_put_in_our_order(tmp_path):
     )
     row = "1 C " + " -1-10" * 10 + "  50   0   0   0  50" + "   0" * 15 + "  1.44 0.73"
     (tmp_path / "p.mtx").write_text(
-        f"\nLast position-specific\n  {'  '.join(AMINO_ACIDS * 2)}\n{row}\n"
+        f"\nLast position-specific\n  {'  '.join(AMINO_ACIDS * 2)}\n{row}\n\n   K   Lambda\n"
     )
     for name in ("p.hhm", "p.mtx"):
         protein = as_query(tmp_path / name)

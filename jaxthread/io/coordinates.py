@@ -1,11 +1,13 @@
 """One chain as PDB or mmCIF."""
 
 import re
+import string
 from pathlib import Path
 
 import gemmi
 import numpy as np
 
+from jaxthread.io.plddt import OUR_TITLE
 from jaxthread.io.text import write_text
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Template
@@ -59,6 +61,8 @@ def to_structure(template: Template) -> gemmi.Structure:
     model, structure = gemmi.Model(1), gemmi.Structure()
     model.add_chain(chain)
     structure.name, structure.spacegroup_hm = "protein", "P 1"
+    if template.plddt is not None:
+        structure.info["_struct.title"] = OUR_TITLE
     structure.add_model(model)
     structure.entities.append(entity)
     return structure
@@ -69,7 +73,9 @@ def as_pdb(template: Template, as_author: bool = False) -> str:
     if as_author:
         structure[0][0].name, numbers = pdb_labels(template)
         for residue, number in zip(structure[0][0], numbers, strict=True):
-            residue.seqid = gemmi.SeqId(number)
+            # Given the two as one string, gemmi would put the insertion code in lower case.
+            digits = number.rstrip(string.ascii_letters)
+            residue.seqid = gemmi.SeqId(int(digits), number[len(digits) :] or " ")
     # mkdssp takes a file that does not begin with HEADER for mmCIF.
     return f"{'HEADER    PROTEIN':<80}\n" + structure.make_pdb_string()
 

@@ -1,21 +1,23 @@
-"""A query's own distances: a trRosetta-style npz, a CASP RR file, or a predicted structure."""
+"""A query's own distances: trRosetta's or RoseTTAFold's npz, a CASP RR file, or a structure."""
 
+import io
 import zipfile
 import zlib
 from pathlib import Path
 
 import numpy as np
+from numpy.lib import format as npy
 
 from jaxthread.features.geometry import alpha_and_beta
 from jaxthread.io.structure import STRUCTURE_SUFFIX, read_chains
-from jaxthread.io.text import read_text, without_gz
+from jaxthread.io.text import check_size, read_bytes, read_text, without_gz
 from jaxthread.values.distances import BINS, EDGES, Distances, Distogram, Ranges
 from jaxthread.values.errors import InputError
 from jaxthread.values.numbering import match_residues
 from jaxthread.values.proteins import Protein
 
-TRROSETTA_CENTRES = np.append(np.inf, np.arange(2.25, 20, 0.5))
-"""The first bin is for pairs beyond 20 angstroms."""
+BIN_CENTRES = np.append(np.inf, np.arange(2.25, 20, 0.5))
+"""trRosetta's. The first is for pairs beyond 20 angstroms."""
 CASP_EDGES = np.arange(4.0, 21.0, 2)
 RR_KEYWORDS = ("PFRMAT", "TARGET", "AUTHOR", "METHOD", "REMARK", "RMODE", "MODEL", "#", ">")
 
@@ -39,21 +41,45 @@ def read_structure(path: Path, query: Protein) -> Distogram:
     return Distogram.of_points(betas)
 
 
+def stored_array(path: Path, query: Protein) -> np.ndarray:
+    """Its shape is checked before it is unpacked, which bounds the memory that it takes."""
+    wanted = (len(query), len(query), len(BIN_CENTRES))
+    with zipfile.ZipFile(io.BytesIO(read_bytes(path))) as archive, archive.open("dist.npy") as file:
+        is_first = npy.read_magic(file) == (1, 0)
+        shape, _, kind = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(
+            file
+        )
+        if shape != wanted:
+            raise InputError(f"{path}: dist has the shape {shape}, but {query.name} needs {wanted}")
+        if kind.kind not in "biuf":
+            raise InputError(f"{path}: dist must hold numbers")
+        check_size(path, archive.getinfo("dist.npy").file_size)
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False).astype(np.float32)
+
+
+def has_far_bin_last(shares: np.ndarray) -> bool:
+    """trRosetta puts pairs beyond 20 angstroms first, and RoseTTAFold last. No file says which.
+
+    Read the wrong way, the end bin would hold either pairs at 2.25 angstroms, of which there are
+    none, or many more at 19.75 than at 19.25.
+    """
+    totals = shares.sum((0, 1)) - np.trace(shares)
+    return bool(totals[-1] > max(totals[0], 2 * totals[-2]))
+
+
 def read_npz(path: Path, query: Protein) -> Distogram:
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-            shares = arrays["dist"].astype(np.float32)
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or "not an npz file with an array named dist"
-        raise InputError(f"{path}: {cause}") from error
-    if shares.shape != (shape := (len(query), len(query), len(TRROSETTA_CENTRES))):
-        raise InputError(
-            f"{path}: dist has the shape {shares.shape}, but {query.name} needs {shape}"
-        )
+        shares = stored_array(path, query)
+    except InputError:
+        raise
+    except (ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: not an npz file with an array named dist") from error
     totals = shares.sum(-1)
     if not ((shares >= 0).all() and ((abs(totals - 1) < 0.05) | (totals == 0)).all()):
         raise InputError(f"{path}: dist must hold probabilities that add up to 1 for each pair")
-    ours = shares @ np.eye(BINS, dtype=np.float32)[np.digitize(TRROSETTA_CENTRES, EDGES)]
+    centres = np.roll(BIN_CENTRES, -1) if has_far_bin_last(shares) else BIN_CENTRES
+    ours = shares @ np.eye(BINS, dtype=np.float32)[np.digitize(centres, EDGES)]
     ours = ours + ours.swapaxes(0, 1)
     return Distogram((ours / ours.sum(-1, keepdims=True).clip(1e-6)).astype(np.float16))
 
@@ -64,7 +90,7 @@ def rr_rows(path: Path) -> tuple[str, np.ndarray]:
     rows: list[list[float]] = []
     for number, line in enumerate(read_text(path).upper().splitlines(), 1):
         fields = line.replace(",", " ").split()
-        if fields == ["END"]:
+        if fields[:1] in (["END"], ["ENDMDL"]) or (rows and fields[:1] == ["MODEL"]):
             break
         if not fields or fields[0] in RR_KEYWORDS or fields[0].startswith(RR_KEYWORDS[-2:]):
             continue

@@ -1,6 +1,6 @@
-"""Multiple alignments: a3m, a2m, aligned FASTA and Stockholm. The first sequence is the query."""
+"""A multiple alignment's rows, from any format, as the profile of the first one's protein."""
 
-import io
+import logging
 import re
 import string
 from dataclasses import replace
@@ -8,95 +8,138 @@ from dataclasses import replace
 import numpy as np
 
 from jaxthread.features.profile import profile_of, weighted_frequencies
-from jaxthread.io.fasta import fasta_records, to_protein
+from jaxthread.io.fasta import Records, fasta_records
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Protein, residue_indices
 
-Records = list[tuple[str, str]]
-
 ANNOTATIONS = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)$")
 """HH-suite's rows of secondary structure and the like."""
+CONSENSUS = re.compile(r"consensus(/.*)?", re.IGNORECASE)
 COMPLEX = re.compile(r"\s*#\d+,\d+")
 """ColabFold's first line lists each chain's length."""
 NO_INSERTIONS = str.maketrans("", "", string.ascii_lowercase + ".")
-NO_LAYOUT = str.maketrans("", "", string.whitespace + string.digits + "*")
+NO_LAYOUT = str.maketrans("~_*", "---", string.whitespace + string.digits)
+"""HMMER writes `~` for what a fragment lacks, and `*` for a stop."""
+RELATED = 0.2
+"""The share of identical residues that chance does not reach without gaps."""
+
+log = logging.getLogger(__name__)
 
 
-def fasta_rows(text: str, default_name: str) -> Records:
-    records = fasta_records(text, default_name)
-    return [
-        (name, body.translate(NO_LAYOUT)) for name, body in records if not ANNOTATIONS.match(name)
+def sequence_rows(records: Records) -> Records:
+    """Without layout, annotations, or a consensus that a program has made of the other rows."""
+    names = {name for name, _ in records}
+    kept = [
+        (name, row)
+        for name, row in records
+        if not ANNOTATIONS.match(name)
+        and not (CONSENSUS.fullmatch(name) and len(names) > 1)
+        and not (name.endswith("_consensus") and name.removesuffix("_consensus") in names)
     ]
+    rows = [(name, row.translate(NO_LAYOUT)) for name, row in kept]
+    if len({len(row) for _, row in rows}) == 1:
+        return rows
+    return [(name, row.rstrip().removesuffix("*").translate(NO_LAYOUT)) for name, row in kept]
 
 
-def looks_aligned(text: str) -> bool:
-    """Whether a FASTA file is one alignment: several rows of one length, with gaps."""
-    rows = [row for _, row in fasta_rows(text, "")]
-    return (
-        len(rows) > 1
-        and len({*map(len, rows)}) == 1
-        and any("-" in row or "." in row for row in rows)
-    )
+def looks_aligned(records: Records) -> bool:
+    """Whether these are one alignment: rows of one length that have many gaps, or are related.
+
+    One dash or dot at the end of a sequence may be a stop codon.
+    """
+    rows = [row for _, row in sequence_rows([(name, row.rstrip("*")) for name, row in records])]
+    if len(rows) < 2 or not any(re.search("[-.].", row) for row in rows):
+        return False
+    if len({*map(len, rows)}) > 1:
+        rows = [row.translate(NO_INSERTIONS) for row in rows]
+        if len({*map(len, rows)}) > 1 or not rows[0]:
+            return False
+    sample = rows[:100]
+    letters = residue_indices(re.sub("[^A-Za-z]", "-", "".join(sample)).upper())
+    first, others = np.split(letters.reshape(len(sample), -1), [1])
+    both = (others < 20) & (first < 20)
+    gaps = sum(len(re.findall("[-.]+", row.strip("-."))) for row in sample)
+    return gaps > max(2, len(others)) or (both & (others == first)).sum() > RELATED * both.sum()
 
 
-def stockholm_rows(text: str) -> Records:
-    from Bio import AlignIO
+def aligned_as_a3m(rows: list[str]) -> list[str]:
+    """Of rows of one length. What lies opposite a gap in the first is an insertion."""
+    inserted = np.isin(list(rows[0]), ["-", "."])
 
-    # Annotations are not needed, and take most of the time.
-    rows = re.sub(r"^#=.*\n", "", text.lstrip(), flags=re.MULTILINE)
-    try:
-        (alignment,) = AlignIO.parse(io.StringIO(rows), "stockholm")
-    except ValueError as error:
-        raise InputError(
-            f"not one Stockholm alignment ({' '.join(str(error).split())[:80]})"
-        ) from error
-    return [(record.id, str(record.seq)) for record in alignment]
+    def convert(row: str) -> str:
+        letters = np.frombuffer(row.upper().replace(".", "-").encode(), np.uint8)
+        cased = np.where(inserted, letters | 32, letters)[~inserted | (letters != ord("-"))]
+        return str(cased.tobytes().decode())
+
+    return [convert(row) for row in rows]
 
 
-def as_a3m_row(row: str, inserted: np.ndarray) -> str:
-    letters = np.frombuffer(row.upper().replace(".", "-").encode(), np.uint8)
-    cased: np.ndarray = np.where(inserted, letters | 32, letters)[~inserted | (letters != ord("-"))]
-    return cased.tobytes().decode()
+def anchored(rows: list[str]) -> list[str]:
+    """Of an a3m whose first row has gaps or insertions: a column for each of its residues."""
+    column = re.compile("[A-Z-]")
+    first = rows[0].replace(".", "")
+    inserts, letters = column.split(first), column.findall(first)
+
+    def convert(row: str) -> str:
+        between, own = column.split(row), column.findall(row)
+        own = [o if q != "-" else o.lower().strip("-") for o, q in zip(own, letters, strict=True)]
+        parts = zip(between, inserts, [*own, ""], strict=True)
+        return "".join(before + "-" * len(insert) + letter for before, insert, letter in parts)
+
+    return [first.upper().replace("-", ""), *(convert(row.replace(".", "")) for row in rows[1:])]
 
 
 def from_rows(records: Records) -> Protein:
+    """Of `sequence_rows`."""
     if not records:
         raise InputError("holds no sequence")
     for name, row in records:
         if stray := re.search(r"[^A-Za-z.-]", row):
             raise InputError(f"{name} has {stray[0]!r}: not an amino acid or a gap")
-    query = to_protein(records[0][0], records[0][1].replace(".", ""))
-    names, rows = zip(*records, strict=True)
+    names, rows = [name for name, _ in records], [row for _, row in records]
+    query = Protein(name=names[0], sequence=re.sub("[.-]", "", rows[0]).upper())
+    if query.name.endswith("_consensus"):
+        log.warning("%s, the alignment's first row and so its protein, is a consensus", query.name)
     if len({*map(len, rows)}) == 1:
-        inserted = np.isin(list(rows[0]), ["-", "."])
-        rows = tuple(as_a3m_row(row, inserted) for row in rows)
-    matched = [row.translate(NO_INSERTIONS) for row in rows]
-    for name, row in zip(names, matched, strict=True):
-        if len(row) != len(matched[0]):
+        rows = aligned_as_a3m(rows)
+    widths = [len(row.translate(NO_INSERTIONS)) for row in rows]
+    for name, width in zip(names, widths, strict=True):
+        if width != widths[0]:
             raise InputError(
-                f"{name} has {len(row)} columns and {query.name} has {len(matched[0])}; "
+                f"{name} has {width} columns and {query.name} has {widths[0]}; "
                 "in a3m, only insertions are in lower case"
             )
-    # In an a3m the query's own row may have gaps, and insertions, for which there is no column.
-    columns = residue_indices("".join(matched)).reshape(len(rows), -1)[
-        :, np.array(list(matched[0])) != "-"
-    ]
-    frequencies = np.zeros((len(query), 20))
-    frequencies[[letter.isupper() for letter in rows[0] if letter.isalpha()]] = (
-        weighted_frequencies(columns)
-    )
+    if rows[0] != query.sequence:
+        rows = anchored(rows)
+    columns = residue_indices("".join(rows).translate(NO_INSERTIONS)).reshape(len(rows), -1)
     a3m = "".join(f">{name}\n{row}\n" for name, row in zip(names, rows, strict=True))
-    return replace(
-        query, profile=profile_of(frequencies), a3m=a3m if rows[0] == query.sequence else None
-    )
+    return replace(query, profile=profile_of(weighted_frequencies(columns)), a3m=a3m)
 
 
-def parse_a3m(text: str, default_name: str) -> Protein:
-    """Aligned FASTA and a2m too."""
-    if COMPLEX.match(text):
-        raise InputError("is ColabFold's alignment of a complex; give one chain's")
+def parse_afa(text: str, default_name: str) -> Protein:
+    """Aligned FASTA, a2m and a3m."""
     return from_rows(fasta_rows(text, default_name))
 
 
-def parse_stockholm(text: str, default_name: str) -> Protein:
-    return from_rows(stockholm_rows(text))
+def fasta_rows(text: str, default_name: str) -> Records:
+    """MMseqs2 and HH-suite end each search's result with a null. Those of one query are joined."""
+    if COMPLEX.match(text):
+        raise InputError("is ColabFold's alignment of a complex; give one chain's")
+    results = [sequence_rows(fasta_records(part, default_name)) for part in text.split("\0")]
+    first, *others = [rows for rows in results if rows] or [[]]
+    if stranger := next((rows[0][0] for rows in others if rows[0][1] != first[0][1]), None):
+        raise InputError(f"holds the alignments of {first[0][0]} and of {stranger}; give one")
+    return first + [row for rows in others for row in rows[1:]]
+
+
+def parse_a3m(text: str, default_name: str) -> Protein:
+    """An a3m's query seldom has gaps, and old versions of MMseqs2 wrote one in place of an X."""
+    rows = fasta_rows(text, default_name)
+    protein, (before, gap, after) = from_rows(rows), rows[0][1].partition("-")
+    if gap:
+        log.warning(
+            "%s has gaps in its own row (%d, the first after residue %d), which are left out; "
+            "write X where one stands for an unknown residue",
+            *(protein.name, 1 + after.count("-"), len(before.replace(".", ""))),
+        )
+    return protein

@@ -1,5 +1,6 @@
 """Queries and templates from whatever the caller has: text, paths or Biopython objects."""
 
+import io
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -8,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from jaxthread.io.distances import read_distances
-from jaxthread.io.fasta import OnError, parse_fasta, refuse, to_protein
-from jaxthread.io.profiles import add_profile, parser_for
+from jaxthread.io.fasta import OnError, refuse, refuse_nucleotides, to_protein
+from jaxthread.io.profiles import add_profile
+from jaxthread.io.queries import parse_queries
 from jaxthread.io.structure import STRUCTURE_SUFFIX, from_biopython, read_choices
-from jaxthread.io.text import read_text, without_gz
+from jaxthread.io.text import STANDARD_STREAM, as_path, read_text, without_gz
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Protein, Template
 
@@ -28,23 +30,20 @@ TemplateSource: TypeAlias = "PathLike | Chain | Template"
 
 def is_file_name(text: str) -> bool:
     """Whether to take `text` as a path even if there is no such file: "query" spells a peptide."""
-    if "\n" in text or text.startswith(">"):
+    if "\n" in text or "\r" in text or text.startswith(">"):
         return False
     short_word = len(text) < 20 and " " not in text and not re.fullmatch(r"[A-Z]*\*?", text)
     return os.path.lexists(text) or short_word or bool(re.search(r"[./\\_~]", text))
 
 
-def read_queries(path: Path, on_error: OnError) -> list[Protein]:
-    """The one protein of an MSA or a profile, or a FASTA file's usable records."""
-    text, plain = read_text(path), without_gz(path)
+def read_queries(path: Path, on_error: OnError, protein: bool) -> list[Protein]:
+    text, plain = read_text(path, nulls=True), without_gz(path)
     if STRUCTURE_SUFFIX.fullmatch(plain.suffix):
         raise InputError(f"{path}: is a structure; the query comes first, as a FASTA file")
     errors: list[InputError] = []
     try:
-        parse = parser_for(plain.suffix, text)
-        proteins = (
-            [parse(text, plain.stem)] if parse else parse_fasta(text, plain.stem, errors.append)
-        )
+        name = "query" if path == STANDARD_STREAM else plain.stem
+        proteins = parse_queries(text, plain.suffix, name, errors.append, protein)
     except InputError as error:
         proteins, errors = [], [error]
     for cause in errors:
@@ -52,26 +51,33 @@ def read_queries(path: Path, on_error: OnError) -> list[Protein]:
     return proteins
 
 
-def as_queries(source: QuerySource, on_error: OnError = refuse) -> list[Protein]:
+def as_queries(
+    source: QuerySource, on_error: OnError = refuse, protein: bool = False
+) -> list[Protein]:
+    """With `protein`, a sequence of the letters of DNA is taken as a protein."""
     if isinstance(source, Protein):
         return [source]
     if isinstance(source, os.PathLike) or (isinstance(source, str) and is_file_name(source)):
-        return read_queries(Path(source).expanduser(), on_error)
+        return read_queries(as_path(source), on_error, protein)
     if isinstance(source, str):
-        parse = parser_for("", source)
-        return [parse(source, "query")] if parse else parse_fasta(source, "query", on_error)
+        text = io.StringIO(source.removeprefix("\ufeff"), newline=None).read()
+        return parse_queries(text, "", "query", on_error, protein)
     from Bio.Seq import MutableSeq, Seq
     from Bio.SeqRecord import SeqRecord
 
     if isinstance(source, SeqRecord):
-        return [to_protein(source.id or "query", str(source.seq or ""))]
-    if isinstance(source, Seq | MutableSeq):
-        return [to_protein("query", str(source))]
-    raise TypeError(f"a query is a sequence, a path, a Seq or a SeqRecord, not {type(source)}")
+        name, letters = source.id or "query", str(source.seq or "")
+    elif isinstance(source, Seq | MutableSeq):
+        name, letters = "query", str(source)
+    else:
+        raise TypeError(f"a query is a sequence, a path, a Seq or a SeqRecord, not {type(source)}")
+    if not protein:
+        refuse_nucleotides(name, letters)
+    return [to_protein(name, letters)]
 
 
-def as_query(source: QuerySource) -> Protein:
-    queries = as_queries(source)
+def as_query(source: QuerySource, protein: bool = False) -> Protein:
+    queries = as_queries(source, protein=protein)
     if len(queries) > 1:
         where = "the query text" if "\n" in str(source) else source
         raise InputError(f"{where}: holds {len(queries)} sequences where one is needed")
@@ -81,7 +87,7 @@ def as_query(source: QuerySource) -> Protein:
 def with_distances(query: Protein, path: PathLike | None) -> Protein:
     if path is None:
         return query
-    return replace(query, distances=read_distances(Path(path).expanduser(), query))
+    return replace(query, distances=read_distances(as_path(path), query))
 
 
 def as_choices(
@@ -89,18 +95,20 @@ def as_choices(
     chain: str | None = None,
     residues: str | None = None,
     profile: PathLike | None = None,
+    mask_plddt: bool | None = None,
 ) -> list[Template]:
     """The chains that the caller may mean, longest first."""
     if isinstance(source, Template):
         choices = [source]
     elif isinstance(source, str | os.PathLike):
-        choices = read_choices(Path(source).expanduser(), chain)
+        choices = read_choices(as_path(source), chain)
     elif getattr(source, "level", None) == "C":
         choices = [from_biopython(source)]
     else:
         raise TypeError(f"a template is a path or a Biopython chain, not {type(source)}")
+    choices = [choice.with_masking(mask_plddt) for choice in choices]
     if profile is not None:
-        choices = [c for c in add_profile(choices, Path(profile).expanduser()) if c.profile]
+        choices = [c for c in add_profile(choices, as_path(profile)) if c.profile]
     return [only(choices, "a range of residues").between(residues)] if residues else choices
 
 

@@ -1,195 +1,94 @@
-"""Protein chains from PDB and mmCIF files."""
+"""Templates from PDB and mmCIF files, and from Biopython's chains."""
 
+import itertools
 import re
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import gemmi
 import numpy as np
 
-from jaxthread.features.geometry import LONGEST_STEP
+from jaxthread.io.chains import Chain, protein_chains
+from jaxthread.io.mmcif import read_mmcif
+from jaxthread.io.pdb import read_pdb
+from jaxthread.io.plddt import plddt_of
+from jaxthread.io.residues import Entry, Site, atom_name
 from jaxthread.io.text import read_text, without_gz
 from jaxthread.values.errors import InputError
-from jaxthread.values.proteins import AMINO_ACIDS, LEAST_PLDDT, Atoms, Template
+from jaxthread.values.proteins import Atoms, Template
 
 # The PDB numbers an entry's assemblies .pdb1, .pdb2 and so on.
 STRUCTURE_SUFFIX = re.compile(r"\.(pdb\d*|ent|cif|mmcif)", re.IGNORECASE)
 MMCIF_SUFFIXES = (".cif", ".mmcif")
-
-# Protonation states, as Amber and CHARMM name them.
-FORCE_FIELD_NAMES = {
-    **dict.fromkeys(("HID", "HIE", "HIP", "HSD", "HSE", "HSP"), "H"),
-    **{"CYX": "C", "CYM": "C", "ASH": "D", "GLH": "E", "LYN": "K"},
-}
-UNMODIFIED = {
-    *gemmi.expand_one_letter_sequence(AMINO_ACIDS, gemmi.ResidueKind.AA),
-    *FORCE_FIELD_NAMES,
-}
-SHARED_ATOMS = ("N", "C", "O", "CB")
-EXPERIMENT = re.compile("DIFFRACTION|NMR|ELECTRON", re.IGNORECASE)
-PREDICTED = re.compile(r"^(TITLE +(ALPHAFOLD|ESMFOLD) |_ma_qa_metric\.)", re.MULTILINE)
+MMCIF_OPENING = re.compile(r"(?:\s|#.*)*+data_", re.IGNORECASE)
 
 
-class Residue(NamedTuple):
-    """A residue that has an atom named CA, as either parser reports it."""
-
-    name: str
-    number: str
-    hetero: bool
-    atoms: dict[str, list[float]]
-    """Heavy ones only."""
-    b_factors: set[float]
-
-
-def parent_letter(name: str) -> str | None:
-    """The code of the residue or of its unmodified parent; None if it is no known amino acid."""
-    if name in FORCE_FIELD_NAMES:
-        return FORCE_FIELD_NAMES[name]
-    known = gemmi.find_tabulated_residue(name)
-    if known is not None and known.is_amino_acid():
-        return known.one_letter_code.strip().upper() or "X"
-    return None
-
-
-def one_letter(residue: Residue) -> str | None:
-    has_backbone = "N" in residue.atoms and "C" in residue.atoms
-    return parent_letter(residue.name.upper()) or ("X" if has_backbone else None)
-
-
-def protein_residues(residues: Iterable[Residue]) -> list[Residue]:
-    """The amino acids of the chain itself: a HETATM one that is bonded to no other is a ligand."""
-    acids = [residue for residue in residues if one_letter(residue)]
-    steps = np.diff(np.reshape([residue.atoms["CA"] for residue in acids], (-1, 3)), axis=0)
-    bonded = np.pad(np.linalg.norm(steps, axis=1) < LONGEST_STEP, 1)
-    return [r for i, r in enumerate(acids) if not r.hetero or bonded[i] or bonded[i + 1]]
-
-
-def other_atoms(residues: list[Residue]) -> Atoms | None:
-    """A modified residue keeps only the atoms that it shares with any parent."""
-    found = [
-        (index, name, position)
-        for index, residue in enumerate(residues)
-        for name, position in residue.atoms.items()
-        if name != "CA" and name.isascii() and (name in SHARED_ATOMS or residue.name in UNMODIFIED)
-    ]
-    if not found:
-        return None
-    indices, names, positions = zip(*found, strict=True)
-    return Atoms(
-        np.array(indices, np.int16), np.array(names, "S4"), np.array(positions, np.float32)
-    )
-
-
-def plddt_of(residues: list[Residue], declared: bool) -> np.ndarray | None:
-    """Predictors put pLDDT in the B-factor column, on a scale of 100 or 1.
-
-    ColabFold's files do not say so. They show it by one value for all atoms of each residue.
-    """
-    values = np.array([np.mean(list(residue.b_factors)) for residue in residues], np.float32)
-    if np.ptp(values) == 0 or not 0 <= values.min() <= values.max() <= 100:
-        return None
-    values *= 100 if values.max() <= 1 else 1
-    by_residue = all(len(r.b_factors) == 1 and len(r.atoms) > 2 for r in residues)
-    return values if declared or (by_residue and np.median(values) >= LEAST_PLDDT) else None
-
-
-def to_template(name: str, chain: str, residues: list[Residue], **rest: Any) -> Template:
-    positions = np.array([residue.atoms["CA"] for residue in residues], np.float32)
-    if not np.isfinite(positions).all():
+def to_template(name: str, chain: Chain, entry: Entry) -> Template:
+    residues = chain.residues
+    counts = [len(residue.atoms) for residue in residues]
+    names = np.array([atom for residue in residues for atom in residue.atoms], "S4")
+    values = itertools.chain(*(atom for residue in residues for atom in residue.atoms.values()))
+    table = np.fromiter(values, np.float32, 4 * len(names)).reshape(-1, 4)
+    if not np.isfinite(positions := table[:, :3]).all():
         raise InputError(f"{name} has coordinates that are not numbers")
+    indices, others = np.repeat(np.arange(len(residues)), counts), names != b"CA"
+    means = (np.bincount(indices, table[:, 3]) / counts).astype(np.float32)
+    b_factors = means if np.isfinite(means).all() and np.ptp(means) > 0 else None
+    atoms = Atoms(indices[others].astype(np.int16), names[others], positions[others])
     return Template(
         name=name,
-        chain=chain,
-        sequence="".join(one_letter(residue) or "X" for residue in residues),
-        alpha_carbons=positions,
-        numbers=tuple(residue.number for residue in residues),
-        atoms=other_atoms(residues),
-        **rest,
+        chain=chain.id,
+        sequence="".join(residue.letter for residue in residues),
+        alpha_carbons=positions[~others],
+        numbers=tuple(residue.site.number for residue in residues),
+        atoms=atoms if others.any() else None,
+        deposited=chain.deposited,
+        b_factors=b_factors,
+        plddt=None if b_factors is None else plddt_of(entry, residues, b_factors),
     )
 
 
 def from_biopython(chain: Any) -> Template:
     """A template from a `Bio.PDB.Chain.Chain`."""
-    residues = protein_residues(
-        Residue(
-            residue.get_resname().strip(),
-            f"{residue.id[1]}{residue.id[2].strip()}",
-            residue.id[0] != " ",
-            {
-                a.id: a.coord.tolist()
+    entry = Entry(
+        (
+            Site(
+                str(chain.id).strip(),
+                f"{residue.id[1]}{residue.id[2].strip().upper()}",
+                residue.get_resname().strip().upper(),
+                residue.id[0] != " ",
+            ),
+            [
+                (atom_name(a.id), "", a.coord[0], a.coord[1], a.coord[2], a.bfactor or 0)
                 for a in residue
-                if a.element not in ("H", "D") or a.id == "CA"
-            },
-            {atom.bfactor for atom in residue},
+            ],
         )
         for residue in chain
-        if "CA" in residue
     )
     name = "_".join(str(part).strip() for part in chain.get_full_id()[::2]).strip("_")
-    if not residues:
+    if not (found := protein_chains(entry)):
         raise InputError(f"chain {name}: no amino acid with a C-alpha")
-    return to_template(
-        name or "template", str(chain.id).strip(), residues, plddt=plddt_of(residues, False)
-    )
+    return to_template(name or "template", found[0], entry)
 
 
-def chain_residues(chain: gemmi.Chain) -> Iterable[Residue]:
-    for residue in chain.first_conformer():
-        heavy = [atom for atom in residue.first_conformer() if not atom.is_hydrogen()]
-        atoms = {atom.name.upper(): atom.pos.tolist() for atom in heavy}
-        if "CA" in atoms:
-            hetero = residue.het_flag == "H"
-            yield Residue(residue.name, str(residue.seqid), hetero, atoms, {a.b_iso for a in heavy})
-
-
-def deposited_sequence(structure: gemmi.Structure, chain: gemmi.Chain) -> str | None:
-    polymer = chain.get_polymer()
-    entity = structure.get_entity_of(polymer) if len(polymer) else None
-    names = map(gemmi.Entity.first_mon, entity.full_sequence if entity else ())
-    return "".join(parent_letter(name) or "X" for name in names) or None
-
-
-def parse(path: Path, text: str) -> gemmi.Structure:
+def read_entry(text: str, suffix: str) -> Entry:
+    is_mmcif = suffix.lower() in MMCIF_SUFFIXES or MMCIF_OPENING.match(text)
     try:
-        if without_gz(path).suffix.lower() in MMCIF_SUFFIXES:
-            structure = gemmi.make_structure_from_block(gemmi.cif.read_string(text)[0])
-        else:
-            # Old entries use columns 73-80 for a line number, which gemmi refuses as a charge.
-            structure = gemmi.read_pdb_string(text, max_line_length=72)
+        return read_mmcif(text) if is_mmcif else read_pdb(text)
     except (RuntimeError, ValueError, IndexError) as error:
         cause = " ".join(str(error).split())
-        raise InputError(f"{path}: not a valid PDB or mmCIF file ({cause})") from error
-    structure.merge_chain_parts()
-    structure.setup_entities()
-    return structure
+        raise InputError(f"not a valid {'mmCIF' if is_mmcif else 'PDB'} file ({cause})") from error
 
 
 def read_chains(path: Path) -> list[Template]:
     """Every protein chain of the first model, named by the file's stem and, if several, chain."""
-    text = read_text(path)
-    structure = parse(path, text)
-    method = dict(structure.info.items()).get("_exptl.method", "")
-    measured = structure.cell.is_crystal() or bool(EXPERIMENT.search(method))
-    declared = not measured and bool(PREDICTED.search(text))
-    found = [
-        (chain, residues)
-        for chain in (structure[0] if len(structure) else ())
-        if (residues := protein_residues(chain_residues(chain)))
-    ]
-    if not found:
-        raise InputError(f"{path}: no protein chain (expected PDB or mmCIF with C-alpha atoms)")
-    stem = without_gz(path).stem
+    text, plain = read_text(path), without_gz(path)
     try:
+        entry = read_entry(text, plain.suffix)
+        if not (found := protein_chains(entry)):
+            raise InputError("no protein chain (expected PDB or mmCIF with C-alpha atoms)")
         return [
-            to_template(
-                f"{stem}_{chain.name}" if len(found) > 1 else stem,
-                chain.name,
-                residues,
-                deposited=deposited_sequence(structure, chain),
-                plddt=None if measured else plddt_of(residues, declared),
-            )
-            for chain, residues in found
+            to_template(f"{plain.stem}_{chain.id}" if len(found) > 1 else plain.stem, chain, entry)
+            for chain in found
         ]
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

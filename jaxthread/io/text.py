@@ -65,12 +65,17 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def read_text(path: Path) -> str:
-    """`read_bytes` as text, with Unix line ends."""
+def read_text(path: Path, nulls: bool = False) -> str:
+    """`read_bytes` as text, with Unix line ends.
+
+    The databases of HH-suite and MMseqs2 end each entry with a null. With `nulls`, several may be
+    in one file, and the nulls between them are kept.
+    """
     file = io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig", "replace")
-    # HH-suite's databases end each entry with a null.
-    text = file.read().removesuffix("\0")
+    text = file.read()
     if "\0" in text:
+        text = text.rstrip("\0\n")
+    if "\0" in (text.replace("\n\0", "") if nulls else text):
         raise InputError(f"{path}: not UTF-8 text; save it as such, gzipped or not")
     if not text or text.isspace():
         raise InputError(f"{path}: the file is empty")

@@ -1,14 +1,54 @@
-"""Matching two records of one protein, which may differ by tags and unresolved residues."""
+"""Finding residues: by the author's numbers, and in another record of the same protein."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 from jaxtyping import Int
 
+from jaxthread.values.errors import InputError
+
+NUMBER = r"(-?\d+)([A-Z]?)"
+RANGE = re.compile(rf"\s*{NUMBER}\s*(?:-|\N{{EN DASH}}|:|\.\.)\s*{NUMBER}\s*")
 LEAST_IDENTITY = 0.9
 LEAST_OVERLAP = 0.5
 """Of the shorter sequence."""
+
+
+def residues_between(numbers: Sequence[str], span: str) -> Int[np.ndarray, " kept"]:
+    """The indices of the residues from one author's number to another.
+
+    Numbers need not rise along a chain. A fusion partner inside the range has its own, and is left
+    out. So is a tag outside it whose numbers differ from the chain's only by insertion codes.
+    """
+    if not (ends := RANGE.fullmatch(span.upper())):
+        raise InputError(f"a range of residues is FIRST-LAST, such as 10-120, not {span!r}")
+    parsed = (re.fullmatch(NUMBER, number.upper()) for number in numbers)
+    own = [(int(found[1]), found[2]) if found else (0, "") for found in parsed]
+    first, last = (int(ends[1]), ends[2]), (int(ends[3]), ends[4])
+    if (first[1] or first > last) and first in own and last in own:
+        # From a tag or a partner into the chain, the order in the file is all there is to go by.
+        kept = list(range(own.index(first), own.index(last) + 1))
+        kept = [i for i in kept if own[i][0] <= max(first, last)[0] or first > last]
+        kept += insertions(own, kept[-1], 1) if kept and not last[1] else []
+    else:
+        kept = [i for i, number in enumerate(own) if first <= number <= (last[0], last[1] or "~")]
+        if plain := [i for i in kept if not own[i][1]]:
+            start = min(insertions(own, plain[0], -1), default=plain[0])
+            stop = max(insertions(own, plain[-1], 1), default=plain[-1])
+            kept = [i for i in kept if start <= i <= stop]
+    uses = Counter(numbers[i] for i in kept)
+    if kept and max(uses.values()) > 1 and kept[-1] - kept[0] >= len(kept):
+        raise InputError(f"several residues are numbered {uses.most_common()[0][0]}; renumber them")
+    return np.array(kept, int)
+
+
+def insertions(numbers: Sequence[tuple[int, str]], index: int, step: int) -> list[int]:
+    """The neighbours on one side that have the same number, with another code."""
+    side = range(index + step, len(numbers) if step > 0 else -1, step)
+    return list(takewhile(lambda i: numbers[i][0] == numbers[index][0], side))
 
 
 def match_residues(first: str, second: str) -> Int[np.ndarray, "pair 2"] | None:

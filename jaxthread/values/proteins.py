@@ -1,7 +1,6 @@
 """The plain data types for the two sides of an alignment."""
 
 import hashlib
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxthread.values.distances import Distances
 from jaxthread.values.errors import InputError
-from jaxthread.values.numbering import place_resolved
+from jaxthread.values.numbering import place_resolved, residues_between
 
 AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"
 """The column order of every per-amino-acid array. Index 20 stands for any other letter."""
@@ -24,6 +23,11 @@ LEAST_PLDDT = 50
 
 def residue_indices(sequence: str) -> Int[np.ndarray, " residue"]:
     return INDICES[np.frombuffer(sequence.encode(), np.uint8)]
+
+
+def as_plddt(values: Float[np.ndarray, " residue"]) -> Float[np.ndarray, " residue"]:
+    """Predictors write it on a scale of 100, or of 1."""
+    return values * 100 if values.max() <= 1 else values
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +105,8 @@ class Template(Protein):
     atoms: Atoms | None = None
     deposited: str | None = None
     """The full sequence, unresolved residues included, if the file gives it."""
+    b_factors: Float[np.ndarray, " residue"] | None = None
+    """Each residue's mean, if they differ."""
     plddt: Float[np.ndarray, " residue"] | None = None
     """From 0 to 100, if this is a predicted structure."""
     note: str | None = None
@@ -111,33 +117,36 @@ class Template(Protein):
 
     def between(self, span: str) -> "Template":
         """The residues from one author's number to another, such as "10-120" or "-3:52A"."""
-        number = r"(-?\d+)([A-Za-z]?)"
-        if not (ends := re.fullmatch(rf"\s*{number}\s*(?:-|:|\.\.)\s*{number}\s*", span)):
-            raise InputError(f"a range of residues is FIRST-LAST, such as 10-120, not {span!r}")
-        first, last = (int(ends[1]), ends[2].upper()), (int(ends[3]), ends[4].upper() or "~")
-        parsed = (re.fullmatch(number, text) for text in self.numbers)
-        inside = [
-            i for i, own in enumerate(parsed) if own and first <= (int(own[1]), own[2]) <= last
-        ]
-        if not inside:
+        try:
+            kept = residues_between(self.numbers, span)
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from error
+        if not len(kept):
             raise InputError(f"{self.name} has no residues {span}; it has {self.extent()}")
-        kept, atoms = slice(inside[0], inside[-1] + 1), self.atoms
-        if atoms is not None:
-            chosen = (atoms.residues >= kept.start) & (atoms.residues < kept.stop)
-            atoms = Atoms(
-                atoms.residues[chosen] - kept.start, atoms.names[chosen], atoms.positions[chosen]
-            )
+        if (atoms := self.atoms) is not None:
+            chosen = np.isin(atoms.residues, kept)
+            indices = np.searchsorted(kept, atoms.residues[chosen]).astype(np.int16)
+            atoms = Atoms(indices, atoms.names[chosen], atoms.positions[chosen])
         return replace(
             self,
-            sequence=self.sequence[kept],
+            sequence="".join(self.sequence[i] for i in kept),
             alpha_carbons=self.alpha_carbons[kept],
-            numbers=self.numbers[kept],
+            numbers=tuple(self.numbers[i] for i in kept),
             atoms=atoms,
             deposited=self.in_full()[0],
+            b_factors=None if self.b_factors is None else self.b_factors[kept],
             plddt=None if self.plddt is None else self.plddt[kept],
             profile=self.profile
             and Profile(self.profile.frequencies[kept], self.profile.log_odds[kept]),
         )
+
+    def with_masking(self, mask_plddt: bool | None) -> "Template":
+        """True takes the B-factors for pLDDT, False masks nothing, and None leaves it as read."""
+        if mask_plddt is False:
+            return replace(self, plddt=None)
+        if mask_plddt and self.plddt is None and self.b_factors is not None:
+            return replace(self, plddt=as_plddt(self.b_factors))
+        return self
 
     def trusted(self) -> Bool[np.ndarray, " residue"]:
         """All but a predicted structure's stretches of low confidence."""
@@ -146,10 +155,28 @@ class Template(Protein):
         nearby = np.lib.stride_tricks.sliding_window_view(np.pad(self.plddt, 2, "edge"), 5)
         return np.median(nearby, 1) >= LEAST_PLDDT
 
+    def masked(self) -> str:
+        """The residues that are not `trusted`, by the author's numbers, such as "1-30,88"."""
+        edges = np.flatnonzero(np.diff(~self.trusted(), prepend=False, append=False))
+        return ",".join(
+            self.numbers[start] + (f"-{self.numbers[stop - 1]}" if stop > start + 1 else "")
+            for start, stop in edges.reshape(-1, 2)
+        )
+
+    def masking_note(self) -> str | None:
+        if not (masked := self.masked()):
+            return None
+        return (
+            f"{self.name}: residues {masked} are masked, as their pLDDT is under {LEAST_PLDDT}; "
+            "--no-mask-plddt (mask_plddt=False) uses them"
+        )
+
     def index_of(self, number: str) -> int:
         """Of the resolved residue with that author's number."""
         if number.upper() not in self.numbers:
             raise InputError(f"{self.name} has no residue {number!r} resolved in {self.extent()}")
+        if self.numbers.count(number.upper()) > 1:
+            raise InputError(f"{self.name} has several residues {number}; renumber its file")
         return self.numbers.index(number.upper())
 
     def in_full(self) -> tuple[str, Int[np.ndarray, " residue"]]:

@@ -1,0 +1,93 @@
+"""The PDB format's first model.
+
+gemmi reads the header. The atoms are taken from their columns here, since gemmi joins residues that
+share a number, and takes the last letter of a name such as HISE for a part of the chain's.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+
+import gemmi
+
+from jaxthread.io.plddt import is_measured, is_prediction
+from jaxthread.io.residues import WATERS, Entry, Row, Site, atom_name
+from jaxthread.values.errors import InputError
+
+HEADER_RECORDS = ("SEQRES", "MODRES", "CRYST1", "EXPDTA", "TITLE", "PARENT")
+NEVER_RENAMED = {"ALA", "GLY", "ILE", "LEU", "MET", "PHE", "PRO", "SER", "THR", "TRP", "VAL"}
+"""No force field gives these a fourth letter, so one that follows them belongs to the chain."""
+NUMBER = re.compile(r"(-?\d+) *([A-Z]?)", re.ASCII)
+HYBRID_36 = re.compile(r"[A-Z][A-Z0-9]{3}")
+COORDINATES_END = 54
+
+
+def first_model(text: str) -> tuple[list[str], list[list[str]]]:
+    """The header's lines, and the atoms' lines from one TER to the next."""
+    header: list[str] = []
+    parts: list[list[str]] = [[]]
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.startswith("ATOM") or (record := line[:6].upper()).startswith(("ATOM", "HETATM")):
+            if len(line) < COORDINATES_END:
+                raise InputError(f"line {number} ends before its coordinates do, in column 54")
+            parts[-1].append(line)
+        elif record == "REMARK":
+            continue
+        elif record.startswith(HEADER_RECORDS):
+            header.append(line)
+        elif record.startswith("TER"):
+            parts.append([])
+        elif record.strip() in ("END", "ENDMDL", "MODEL") and any(parts):
+            break
+    return header, parts
+
+
+def residue_number(field: str, previous: str) -> str:
+    """Past 9999, writers take a fifth column, count in hybrid-36, or give up and print stars."""
+    if field.strip().isdecimal():
+        return str(int(field))
+    if plain := NUMBER.fullmatch(field.strip().upper()):
+        return f"{int(plain[1])}{plain[2]}"
+    if HYBRID_36.match(field):
+        return f"{int(field[:4], 36) - int('A000', 36) + 10000}{field[4].strip().upper()}"
+    return str(int(re.sub("[A-Z]", "", previous)) + 1)
+
+
+def atom_rows(parts: Sequence[Sequence[str]]) -> Iterator[tuple[Site, list[Row]]]:
+    runs = [
+        (part, list(run))
+        for part, lines in enumerate(parts)
+        for label, run in groupby(lines, itemgetter(slice(17, 27), slice(72, 76)))
+        if not label[0].startswith(WATERS)
+    ]
+    chains = {run[0][20:22] for _, run in runs if run[0][17:20].upper() in NEVER_RENAMED}
+    number = "0"
+    for part, run in runs:
+        first, number = run[0], residue_number(run[0][22:27], number)
+        edge = 20 if first[20:22] in chains else 21
+        name, hetero = first[17:edge].strip().upper(), first[0] in "Hh"
+        # Some old files count their lines in the segment's columns.
+        segment = "" if first[72:80].strip().isdigit() else first[72:76].strip()
+        yield (
+            Site(first[edge:22].strip(), number, name, hetero, segment, part),
+            [
+                (atom_name(a[12:16]), a[16].strip(), a[30:38], a[38:46], a[46:54], a[60:66])
+                for a in run
+            ],
+        )
+
+
+def read_pdb(text: str) -> Entry:
+    header, parts = first_model(text)
+    # Old entries use columns 73-80 for a line number.
+    described = gemmi.read_pdb_string("".join(f"{line[:72]:<80}\n" for line in header))
+    return Entry(
+        atom_rows(parts),
+        {entity.name: entity.full_sequence for entity in described.entities},
+        {residue.res_id.name: residue.parent_comp_id for residue in described.mod_residues},
+        is_measured(described.cell, dict(described.info.items()).get("_exptl.method", "")),
+        # ESMFold and OpenFold begin with CASP's record of the templates used.
+        any(line.startswith("PARENT") for line in header)
+        or is_prediction(line for line in header if line.startswith("TITLE")),
+    )

@@ -1,0 +1,132 @@
+"""The sequence and alignment formats that Biopython reads, each known by how it begins."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+
+from jaxthread.io.fasta import Records
+from jaxthread.values.errors import InputError
+
+Reader = Callable[[str], Records]
+
+
+def parsed(text: str, title: str, *styles: str) -> Records:
+    """By the first of Biopython's `styles` that can read it."""
+    from Bio import SeqIO
+
+    for style in styles:
+        # Biopython's parsers meet a damaged file with any kind of error, failed assertions too.
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                found = [(r.id, str(r.seq)) for r in SeqIO.parse(io.StringIO(text), style)]
+            causes = [
+                str(w.message) for w in caught if "Expected sequence length" in str(w.message)
+            ]
+        except Exception as error:
+            found, causes = [], [str(error) or "it is cut short or damaged"]
+        if found and not causes:
+            return found
+    cause = " ".join(causes[0].split())[:80] if causes else "it holds no sequence"
+    raise InputError(f"not a whole {title} file ({cause})")
+
+
+def genbank(text: str) -> Records:
+    return parsed(text, "GenBank", "genbank")
+
+
+def embl(text: str) -> Records:
+    return parsed(text, "EMBL", "embl")
+
+
+def uniprot(text: str) -> Records:
+    """Biopython demands an accession, a mass and a checksum, which an excerpt may lack."""
+    entries = []
+    for entry in re.split(r"^(?=ID   )", text, flags=re.MULTILINE)[1:]:
+        accession = re.search(r"^AC   .*", entry, re.MULTILINE)
+        lines = [
+            entry.partition("\n")[0],
+            accession[0] if accession else f"AC   {entry.split()[1]};",
+            "SQ   SEQUENCE   0 AA;  0 MW;  0 CRC64;",
+            entry.partition("\nSQ   ")[2].partition("\n")[2].strip("\n"),
+        ]
+        entries.append("\n".join(lines) + "\n")
+    return parsed("".join(entries), "UniProt", "swiss")
+
+
+def pir(text: str) -> Records:
+    """Of MODELLER's alignment of a sequence with its templates, only the sequence."""
+    text = re.sub(r"^[A-Z];.*\n?", "", text, flags=re.MULTILINE)
+    titles = re.findall(r"^>.*\n(.*)", text, re.MULTILINE)
+    if lost := next((t for t in titles if re.fullmatch(r"[A-Z-]{25,}\*?\s*", t)), None):
+        raise InputError(
+            f"a PIR record's second line is its title, and {lost[:20]!r} looks like none"
+        )
+    records = parsed(text, "PIR", "pir")
+    named = [(next(iter(name.split()), "query"), row) for name, row in records]
+    targets = [
+        r for r, title in zip(named, titles, strict=False) if not title.startswith("structure")
+    ]
+    return targets if len(targets) == 1 else named
+
+
+def clustal(text: str) -> Records:
+    return parsed(text, "Clustal", "clustal")
+
+
+def phylip(text: str) -> Records:
+    """Its dialects differ in how a name ends and how rows wrap. The header's length tells which."""
+    for style in ("phylip-relaxed", "phylip", "phylip-sequential"):
+        with suppress(InputError):
+            records = parsed(text, "PHYLIP", style)
+            if len(records[0][1]) == int(text.split(None, 2)[1]):
+                return records
+    raise InputError(
+        "not a whole PHYLIP file (its rows do not fit the two numbers on its first line)"
+    )
+
+
+def msf(text: str) -> Records:
+    return parsed(text, "MSF", "msf")
+
+
+def nexus(text: str) -> Records:
+    return parsed(text, "NEXUS", "nexus")
+
+
+def stockholm(text: str) -> Records:
+    # Annotations are not needed, and take most of the time.
+    rows = re.sub(r"^#=.*\n", "", text, flags=re.MULTILINE)
+    from Bio import AlignIO
+
+    try:
+        (alignment,) = AlignIO.parse(io.StringIO(rows), "stockholm")
+    except ValueError as error:
+        cause = " ".join(str(error).split())[:80]
+        raise InputError(f"not one Stockholm alignment ({cause})") from error
+    if not rows.rstrip().endswith("//"):
+        raise InputError("not one Stockholm alignment (it is cut short: its last line is not //)")
+    return [(record.id, str(record.seq)) for record in alignment]
+
+
+SEQUENCE_FORMATS: dict[str, Reader] = {
+    r"LOCUS  ": genbank,
+    r"ID   \S+ +(Reviewed|Unreviewed|STANDARD|PRELIMINARY);": uniprot,
+    r"ID   \S+.*;": embl,
+    r"([A-Z];.*\s+)*>(P1|F1|DL|DC|RL|RC|N1|N3|XX);": pir,
+}
+ALIGNMENT_FORMATS: dict[str, Reader] = {
+    r"# STOCKHOLM": stockholm,
+    r"(CLUSTAL|MUSCLE|PROBCONS|MSAPROBS|Kalign)\b.*[Aa]lign|CLUSTAL\b": clustal,
+    r"[1-9]\d*[ \t]+[1-9]\d*[ \t]*\n(?=\s*\S)(?!\s*[A-Za-z]{10}( [A-Za-z]{1,10})?\s*$)": phylip,
+    r"!!AA_MULTIPLE_ALIGNMENT|PileUp": msf,
+    r"#NEXUS": nexus,
+}
+
+
+def read_by_opening(text: str, formats: dict[str, Reader]) -> Records | None:
+    """None if the text is in none of those formats."""
+    text = text.lstrip()
+    return next((read(text) for start, read in formats.items() if re.match(start, text)), None)
