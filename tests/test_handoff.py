@@ -15,12 +15,13 @@ from Bio import SeqIO
 from Bio.PDB import MMCIFParser, PDBParser
 from Bio.PDB.MMCIF2Dict import MMCIF2Dict
 from Bio.SeqUtils import seq1
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxthread import Alignment, InputError, Model
+from jaxthread.io.backbone import with_backbone
 from jaxthread.io.sources import as_query, as_template
 from jaxthread.values.model import ATOMS
-from jaxthread.values.proteins import Protein
+from jaxthread.values.proteins import Atoms, Protein
 
 UNRESOLVED = (*range(16, 19), *range(70, 80))
 
@@ -151,3 +152,43 @@ def test_a3m_biopython_and_the_table_hold_the_pairs(alignment, trypsin, tmp_path
     assert [row["template_author"] for row in rows] == [trypsin.numbers[j] for _, j in pairs]
     with pytest.raises(InputError, match="no format"):
         alignment.write(tmp_path / "a.docx")
+
+
+def test_insertion_codes_keep_their_case(folder, trypsin):
+    (path,) = (folder / "modeller").glob("*trypsin*.pdb")
+    assert as_template(path).numbers == trypsin.numbers
+    assert {line[26] for line in path.read_text().splitlines() if line[:4] == "ATOM"} == {" ", "A"}
+
+
+def test_boltz_gets_one_sequence_in_its_job_and_in_its_msa(capsid, tmp_path):
+    sequence = "U" + capsid.sequence[1:]
+    query = as_query(f">q\n{sequence}\n>a\n--{sequence[2:]}\n")
+    alignment = Alignment(query, capsid, np.array([[0, 0]]), np.ones(1), 0, 0)
+    atoms = np.stack([capsid.atom(name) for name in ATOMS], 1)
+    Model(sequence, atoms, np.ones(70), (alignment,)).hand_off(tmp_path)
+    (chain,) = yaml.safe_load((tmp_path / "boltz.yaml").read_text())["sequences"]
+    row = (tmp_path / chain["protein"]["msa"]).read_text().split()[1]
+    assert row == chain["protein"]["sequence"] == "C" + sequence[1:]
+
+
+def test_alphafold_gets_a_whole_backbone_for_a_template_of_c_alphas(alignment, trypsin, tmp_path):
+    job = json.loads(replace(alignment, template=replace(trypsin, atoms=None)).format("af3"))
+    (tmp_path / "t.cif").write_text(job["sequences"][0]["protein"]["templates"][0]["mmcif"])
+    built = as_template(tmp_path / "t.cif")
+    assert_allclose(built.alpha_carbons, trypsin.alpha_carbons, atol=1e-3)
+    for name in ("N", "C", "CB"):
+        assert_array_equal(np.isnan(built.atom(name)), np.isnan(trypsin.atom(name)))
+        assert np.nanmean(np.linalg.norm(built.atom(name) - trypsin.atom(name), axis=1)) < 0.35
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 20])
+def test_completing_a_backbone_keeps_the_atoms_that_it_has(capsid, piece, length):
+    whole = with_backbone(piece(capsid, 10, 10 + length))
+    for name, bond in (("N", 1.46), ("C", 1.52), ("CB", 1.53)):
+        assert_allclose(
+            np.linalg.norm(whole.atom(name) - whole.alpha_carbons, axis=1), bond, atol=0.02
+        )
+    without_betas = Atoms(*(column[capsid.atoms.names != b"CB"] for column in capsid.atoms))
+    mended = with_backbone(replace(capsid, atoms=without_betas))
+    assert_array_equal(mended.atom("N"), capsid.atom("N"))
+    assert_allclose(mended.atom("CB"), capsid.atom("CB"), atol=0.3)

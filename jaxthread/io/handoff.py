@@ -5,7 +5,7 @@ No script in it holds a user's text: the files that scripts name have fixed name
 
 from pathlib import Path
 
-from jaxthread.io.alphafold import STANDARD, as_job
+from jaxthread.io.alphafold import STANDARD, as_job, standard_a3m
 from jaxthread.io.coordinates import as_mmcif, as_pdb
 from jaxthread.io.modeller import pir_files
 from jaxthread.io.text import write_text
@@ -51,7 +51,7 @@ def write_handoff(folder: Path, model: Model) -> None:
         "viewer/template.pdb": as_pdb(alignments[0].template, as_author=True),
         "view.pml": PYMOL.format(model=MODEL),
         "view.cxc": CHIMERAX.format(model=MODEL),
-        **({msa: query.a3m} if query.a3m else {}),
+        **({msa: standard_a3m(query)} if query.a3m else {}),
     }
     paths = {folder / name: text for name, text in files.items()}
     for path, text in (paths | pir_files(folder / "modeller/alignment.pir", alignments)).items():
