@@ -46,7 +46,7 @@ def saved(tmp_path):
 
 
 @pytest.mark.parametrize("style", ["genbank", "embl", "pir", "fasta"])
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", " \n", "\n \n"])
 def test_database_records_give_their_ids_and_sequences(saved, style, end):
     text = "\n" + written({"one": CAPSID, "two": OTHER}, style)
     for source in (saved(text.replace("\n", end)), text.replace("\n", end)):

@@ -186,8 +186,8 @@ def test_a_structure_written_in_any_way_is_the_same_template(capsid, read, ways,
         columns = [c for c in COLUMNS if c in (*NEEDED, "group_PDB") or rng.random() < 0.6]
         text = cif_text(residues, columns=rng.sample(columns, len(columns)))
     else:
-        width = rng.choice([54, 66, 80])
-        text = "\n".join(line[:width] for line in pdb_text(residues).splitlines())
+        width, indent = rng.choice([54, 66, 80]), rng.choice(["", "  "])
+        text = "\n".join(indent + line[:width] for line in pdb_text(residues).splitlines())
     (template,) = read(text.replace("\n", rng.choice(["\n", "\r\n"])))
     assert template.sequence == capsid.sequence
     for name in BACKBONE:
@@ -235,6 +235,13 @@ def test_a_peptide_after_the_chains_ter_is_a_ligand_even_as_atom_records(capsid,
     assert template.sequence == capsid.sequence
 
 
+def test_a_terminal_oxygen_ends_a_chain_where_nothing_else_does(capsid, other, read):
+    ended = residues_of(capsid, names=(*BACKBONE, "OXT"))
+    assert [len(c) for c in read(pdb_text([*ended, *residues_of(other, 501)[:1]]))] == [70]
+    unnamed = no_chain_id([*ended, *residues_of(other, 71)], None)
+    assert [len(c) for c in read(pdb_text(unnamed))] == [70, len(other)]
+
+
 def test_modified_residues_that_were_written_last_go_back_to_their_places(capsid, read):
     residues = modified_residues(residues_of(capsid), None)
     (template,) = read(
@@ -280,6 +287,7 @@ def test_what_is_missing_is_named(capsid, read):
         (cif_text(residues, columns=NEEDED[:-1]), "no _atom_site.Cartn_z"),
         (pdb_text(residues[:2])[:-30], "line 10 ends before its coordinates"),
         (pdb_text(residues).replace(f"{residues[3][1]['x']:8.3f}", "*" * 8), "ARG 4 has coord"),
+        (pdb_text(residues).replace("ATOM      2", "?ATOM      2"), "line 2 has '.ATOM"),
         (pdb_text([changed(residues[0], x=np.nan)]), "not numbers"),
     ):
         with pytest.raises(InputError, match=cause):

@@ -50,6 +50,8 @@ def bare_sequence(text: str) -> str:
         or is_numbered(lines)
     ):
         return joined
+    if stray := re.search(r"[^\w\s*,;.|-]", joined):
+        raise InputError(f"has no '>' line, and {stray[0]!r} is not an amino acid")
     for line in lines:
         blocks = [len(block) for block in re.findall(r"[^\s\d*]+", line)]
         if re.search(r"[^\s\d][,;]|[A-Za-z]\t+[A-Za-z]{11}", line) or NAME.match(line):

@@ -63,17 +63,19 @@ def in_place(residues: Run) -> Run:
 
 def without_ligands(runs: list[Run], deposited: Sequence[str]) -> list[Run]:
     """HETATM residues that are bonded to none of the chain's need another reason to be in it."""
-    sure = [i for i, run in enumerate(runs) if not is_hetero(run) or len(run) > LONGEST_LIGAND]
-    if not sure:
-        return [run for run in runs if deposited and len(run) > 1]
-    first, last = runs[sure[0]][0], runs[sure[-1]][-1]
+    sure = {i for i, run in enumerate(runs) if not is_hetero(run)}
+    if not sure:  # a chain of unusual residues, or a program that writes nothing but HETATM
+        is_chain = deposited or max(map(len, runs)) > LONGEST_LIGAND
+        return [run for run in runs if is_chain and len(run) > 1]
+    start, stop = min(sure), max(sure)
+    first, last = runs[start][0], runs[stop][-1]
 
     def belongs(index: int, run: Run) -> bool:
         if index in sure:
             return True
-        if sure[0] < index < sure[-1]:
+        if start < index < stop:
             return runs[index - 1][-1].number <= run[0].number <= runs[index + 1][0].number
-        end = first if index < sure[0] else last
+        end = first if index < start else last
         return (
             all(r.modified and r.site.name in deposited for r in run)
             and run[0].site.part == end.site.part
@@ -95,19 +97,19 @@ def starts_anew(chain: Run, run: Run) -> bool:
     if before.site.segment != after.site.segment and before.site.segment and after.site.segment:
         return not is_loop
     if before.site.part == after.site.part:
-        return False
+        return not after.site.chain and "OXT" in before.atoms and jump <= 1
     return gap > WIDEST_GAP and not spanned if after.site.chain else not is_loop
 
 
 def without_peptides(runs: list[Run]) -> list[Run]:
-    """Less the short parts that follow a chain's TER under numbers that do not go on from its."""
+    """Less the short parts after a chain's TER or OXT whose numbers do not go on from its."""
     for index in reversed(range(1, len(runs))):
         before, after = runs[index - 1][-1], runs[index][0]
         if len(runs[index]) > LONGEST_LIGAND:
             break
         is_apart = (
             after.site.chain
-            and after.site.part != before.site.part
+            and (after.site.part != before.site.part or "OXT" in before.atoms)
             and after.site.segment == before.site.segment
             and not 0 < after.number - before.number <= LONGEST_LOOP
         )

@@ -20,6 +20,7 @@ NEVER_RENAMED = {"ALA", "GLY", "ILE", "LEU", "MET", "PHE", "PRO", "SER", "THR", 
 """No force field gives these a fourth letter, so one that follows them belongs to the chain."""
 NUMBER = re.compile(r"(-?\d+) *([A-Z]?)", re.ASCII)
 HYBRID_36 = re.compile(r"[A-Z][A-Z0-9]{3}")
+DAMAGED = re.compile(r"[^\sA-Za-z#!]\S*?(ATOM|HETATM) *\d")
 COORDINATES_END = 54
 
 
@@ -27,12 +28,12 @@ def first_model(text: str) -> tuple[list[str], list[list[str]]]:
     """The header's lines, and the atoms' lines from one TER to the next."""
     header: list[str] = []
     parts: list[list[str]] = [[]]
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(map(str.lstrip, text.split("\n")), 1):
         if line.startswith("ATOM") or (record := line[:6].upper()).startswith(("ATOM", "HETATM")):
             if len(line) < COORDINATES_END:
                 raise InputError(f"line {number} ends before its coordinates do, in column 54")
             parts[-1].append(line)
-        elif record == "REMARK":
+        elif record in ("REMARK", "ANISOU"):
             continue
         elif record.startswith(HEADER_RECORDS):
             header.append(line)
@@ -40,6 +41,8 @@ def first_model(text: str) -> tuple[list[str], list[list[str]]]:
             parts.append([])
         elif record.strip() in ("END", "ENDMDL", "MODEL") and any(parts):
             break
+        elif DAMAGED.match(line):
+            raise InputError(f"line {number} has {line[:6]!r} where its record's name should be")
     return header, parts
 
 
@@ -88,6 +91,6 @@ def read_pdb(text: str) -> Entry:
         {residue.res_id.name: residue.parent_comp_id for residue in described.mod_residues},
         is_measured(described.cell, dict(described.info.items()).get("_exptl.method", "")),
         # ESMFold and OpenFold begin with CASP's record of the templates used.
-        any(line.startswith("PARENT") for line in header)
-        or is_prediction(line for line in header if line.startswith("TITLE")),
+        any(line.upper().startswith("PARENT") for line in header)
+        or is_prediction(line for line in header if line.upper().startswith("TITLE")),
     )

@@ -11,7 +11,7 @@ import numpy as np
 from jaxthread.features.profile import profile_of, with_profile_of
 from jaxthread.io.fasta import fasta_records, to_protein
 from jaxthread.io.msa import from_rows, parse_a3m, parse_afa, sequence_rows
-from jaxthread.io.records import ALIGNMENT_FORMATS, read_by_opening, stockholm
+from jaxthread.io.records import ALIGNMENT_FORMATS, read_by_opening, stockholm, tidy
 from jaxthread.io.text import read_text, without_gz
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import AMINO_ACIDS, Protein, Template
@@ -61,7 +61,7 @@ def parse_pssm(text: str, default_name: str) -> Protein:
     )
     if not order or not rows or [int(row[0]) for row in rows] != list(range(1, len(rows) + 1)):
         raise InputError("not a whole ASCII PSSM, as `psiblast -out_ascii_pssm` writes")
-    if not re.search(r"\bK\s+Lambda\b", text):
+    if not re.search(r"\bK\s+Lambda\b", text, re.IGNORECASE):
         raise InputError(f"the PSSM is cut short: no table of K and Lambda follows row {len(rows)}")
     letters = "".join(row[1] for row in rows).upper()
     letters = re.sub(r"\*$", "-", letters.replace("-", "X"))
@@ -70,7 +70,7 @@ def parse_pssm(text: str, default_name: str) -> Protein:
 
 
 def parse_stockholm(text: str, default_name: str) -> Protein:
-    return from_rows(sequence_rows(stockholm(text.lstrip())))
+    return from_rows(sequence_rows(stockholm(tidy(text))))
 
 
 PARSERS: dict[str, Parser] = {

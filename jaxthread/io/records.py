@@ -12,39 +12,49 @@ from jaxthread.values.errors import InputError
 Reader = Callable[[str], Records]
 
 
-def parsed(text: str, title: str, *styles: str) -> Records:
-    """By the first of Biopython's `styles` that can read it."""
+def tidy(text: str) -> str:
+    """Without the odd spaces and the double spacing that Biopython's parsers stumble on."""
+    lines = [line.rstrip() for line in text.strip().split("\n")]
+    is_double = len(lines) > 3 and not any(lines[1::2])
+    return "".join(f"{line}\n" for line in (lines[::2] if is_double else lines))
+
+
+def flat(text: str) -> str:
+    """A database record, in ASCII, whose keys are padded to their full width."""
+    lines = text.encode("ascii", "replace").decode().splitlines()
+    return "".join(f"{line:<12}\n" for line in lines if line)
+
+
+def parsed(text: str, title: str, style: str) -> Records:
     from Bio import SeqIO
 
-    for style in styles:
-        # Biopython's parsers meet a damaged file with any kind of error, failed assertions too.
-        try:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                found = [(r.id, str(r.seq)) for r in SeqIO.parse(io.StringIO(text), style)]
-            causes = [
-                str(w.message) for w in caught if "Expected sequence length" in str(w.message)
-            ]
-        except Exception as error:
-            found, causes = [], [str(error) or "it is cut short or damaged"]
-        if found and not causes:
-            return found
-    cause = " ".join(causes[0].split())[:80] if causes else "it holds no sequence"
-    raise InputError(f"not a whole {title} file ({cause})")
+    # Biopython's parsers meet a damaged file with any kind of error, failed assertions too, and
+    # only warn of a record that is cut short.
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            warnings.filterwarnings("error", "Expected sequence length")
+            found = [(r.id, str(r.seq)) for r in SeqIO.parse(io.StringIO(text), style)]
+    except Exception as error:
+        cause = " ".join(str(error).split())[:80] or "it is cut short or damaged"
+        raise InputError(f"not a whole {title} file ({cause})") from error
+    if not found:
+        raise InputError(f"not a whole {title} file (it holds no sequence)")
+    return found
 
 
 def genbank(text: str) -> Records:
-    return parsed(text, "GenBank", "genbank")
+    return parsed(flat(text), "GenBank", "genbank")
 
 
 def embl(text: str) -> Records:
-    return parsed(text, "EMBL", "embl")
+    return parsed(flat(text), "EMBL", "embl")
 
 
 def uniprot(text: str) -> Records:
     """Biopython demands an accession, a mass and a checksum, which an excerpt may lack."""
     entries = []
-    for entry in re.split(r"^(?=ID   )", text, flags=re.MULTILINE)[1:]:
+    for entry in re.split(r"^(?=ID   )", flat(text), flags=re.MULTILINE)[1:]:
         accession = re.search(r"^AC   .*", entry, re.MULTILINE)
         lines = [
             entry.partition("\n")[0],
@@ -59,8 +69,9 @@ def uniprot(text: str) -> Records:
 def pir(text: str) -> Records:
     """Of MODELLER's alignment of a sequence with its templates, only the sequence."""
     text = re.sub(r"^[A-Z];.*\n?", "", text, flags=re.MULTILINE)
+    text = re.sub(r"^>..;", ">P1;", text, flags=re.MULTILINE)
     titles = re.findall(r"^>.*\n(.*)", text, re.MULTILINE)
-    if lost := next((t for t in titles if re.fullmatch(r"[A-Z-]{25,}\*?\s*", t)), None):
+    if lost := next((t for t in titles if re.fullmatch(r"[A-Za-z-]{25,}\*?", t)), None):
         raise InputError(
             f"a PIR record's second line is its title, and {lost[:20]!r} looks like none"
         )
@@ -115,7 +126,7 @@ SEQUENCE_FORMATS: dict[str, Reader] = {
     r"LOCUS  ": genbank,
     r"ID   \S+ +(Reviewed|Unreviewed|STANDARD|PRELIMINARY);": uniprot,
     r"ID   \S+.*;": embl,
-    r"([A-Z];.*\s+)*>(P1|F1|DL|DC|RL|RC|N1|N3|XX);": pir,
+    r"([A-Z];.*\s+)*>(?i:P1|F1|DL|DC|RL|RC|N1|N3|XX);": pir,
 }
 ALIGNMENT_FORMATS: dict[str, Reader] = {
     r"# STOCKHOLM": stockholm,
@@ -128,5 +139,8 @@ ALIGNMENT_FORMATS: dict[str, Reader] = {
 
 def read_by_opening(text: str, formats: dict[str, Reader]) -> Records | None:
     """None if the text is in none of those formats."""
-    text = text.lstrip()
-    return next((read(text) for start, read in formats.items() if re.match(start, text)), None)
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
+    for opening, read in formats.items():
+        if re.match(rf"\s*+(?:{opening})", text):
+            return read(tidy(text))
+    return None
