@@ -235,6 +235,13 @@ def test_a_peptide_after_the_chains_ter_is_a_ligand_even_as_atom_records(capsid,
     assert template.sequence == capsid.sequence
 
 
+def test_a_short_tail_that_is_in_the_deposited_sequence_stays(capsid, read):
+    residues = residues_of(capsid)
+    header = "".join(f"SEQRES   1 A   70  {residue[0]['name']}\n" for residue in residues)
+    (template,) = read(pdb_text([*residues[:40], TER, *residues[65:]], header))
+    assert (template.deposited, len(template)) == (capsid.sequence, 45)
+
+
 def test_a_terminal_oxygen_ends_a_chain_where_nothing_else_does(capsid, other, read):
     ended = residues_of(capsid, names=(*BACKBONE, "OXT"))
     assert [len(c) for c in read(pdb_text([*ended, *residues_of(other, 501)[:1]]))] == [70]

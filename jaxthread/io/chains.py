@@ -101,11 +101,13 @@ def starts_anew(chain: Run, run: Run) -> bool:
     return gap > WIDEST_GAP and not spanned if after.site.chain else not is_loop
 
 
-def without_peptides(runs: list[Run]) -> list[Run]:
+def without_peptides(runs: list[Run], deposited: Sequence[str]) -> list[Run]:
     """Less the short parts after a chain's TER or OXT whose numbers do not go on from its."""
     for index in reversed(range(1, len(runs))):
         before, after = runs[index - 1][-1], runs[index][0]
-        if len(runs[index]) > LONGEST_LIGAND:
+        names = " ".join(residue.site.name for residue in runs[index])
+        is_deposited = len(runs[index]) > 2 and names in " ".join(deposited)
+        if len(runs[index]) > LONGEST_LIGAND or is_deposited:
             break
         is_apart = (
             after.site.chain
@@ -120,7 +122,8 @@ def without_peptides(runs: list[Run]) -> list[Run]:
 
 def molecules(residues: Run, deposited: Sequence[str]) -> list[Run]:
     """Of the residues that share a chain's id."""
-    runs = without_peptides(without_ligands(bonded_runs(in_place(residues)), deposited))
+    runs = without_ligands(bonded_runs(in_place(residues)), deposited)
+    runs = without_peptides(runs, deposited)
     is_one = len(deposited) >= sum(map(len, runs))
     found: list[Run] = []
     for run in runs:

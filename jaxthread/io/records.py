@@ -132,7 +132,7 @@ ALIGNMENT_FORMATS: dict[str, Reader] = {
     r"# STOCKHOLM": stockholm,
     r"(CLUSTAL|MUSCLE|PROBCONS|MSAPROBS|Kalign)\b.*[Aa]lign|CLUSTAL\b": clustal,
     r"[1-9]\d*[ \t]+[1-9]\d*[ \t]*\n(?=\s*\S)(?!\s*[A-Za-z]{10}( [A-Za-z]{1,10})?\s*$)": phylip,
-    r"!!AA_MULTIPLE_ALIGNMENT|PileUp": msf,
+    r"!!AA_MULTIPLE_ALIGNMENT|PileUp|MSF: ": msf,
     r"#NEXUS": nexus,
 }
 

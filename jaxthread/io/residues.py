@@ -36,8 +36,8 @@ FORCE_FIELD_ATOMS = {
 SHARED_ATOMS = ("N", "CA", "C", "O", "CB")
 WATERS = ("HOH", "WAT", "SOL", "TIP")
 CALCIUM = ("CA", "CA2", "CA2+", "CAL")
-SHORTEST_STEP = 2.5
-"""Two C-alphas nearer than this, in angstroms, are one atom in two places."""
+SHORTEST_STEP = 2.4
+"""Two backbone atoms of one name that are nearer than this, in angstroms, are one in two places."""
 
 Row = tuple[str, str, str | float, str | float, str | float, str | float]
 """An atom's `atom_name`, alternate location, x, y, z and B-factor."""
@@ -131,32 +131,28 @@ def b_factor(written: str | float) -> float:
 
 def parsed(site: Site, rows: Iterable[Row]) -> dict[str, tuple[float, float, float, float]]:
     try:
-        return {
-            name: (float(x), float(y), float(z), b_factor(b))
-            for name, _, x, y, z, b in rows
-            if name
-        }
+        return {name: (float(x), float(y), float(z), b_factor(b)) for name, _, x, y, z, b in rows}
     except ValueError:
         raise InputError(
             f"{site.name} {site.number} has coordinates that are not numbers"
         ) from None
 
 
-def neighbours_apart(site: Site, rows: Sequence[Row]) -> list[Sequence[Row]]:
-    """Neighbours that share a name and a number arrive as one run of rows."""
-    alphas = [parsed(site, [row])["CA"][:3] for row in rows if row[:2] == ("CA", "")]
-    if len(alphas) < 2 or math.dist(*alphas[:2]) < SHORTEST_STEP:
-        return [rows]
-    first = next(row[0] for row in rows if row[0])
-    starts = [i for i, row in enumerate(rows) if row[0] == first]
-    return [rows[i:j] for i, j in zip(starts, [*starts[1:], len(rows)], strict=True)]
-
-
-def first_rows(rows: Sequence[Row]) -> dict[str, Row]:
-    """For each named atom."""
-    named = [row for row in rows if row[0]]
-    atoms = {row[0]: row for row in named}
-    return atoms if len(atoms) == len(named) else atoms | {row[0]: row for row in reversed(named)}
+def residues_in(site: Site, run: Sequence[Row]) -> list[dict[str, Row]]:
+    """The first row for each atom. Neighbours that share a name and a number arrive as one run."""
+    rows = [row for row in run if row[0]]
+    atoms = {row[0]: row for row in rows}
+    if len(atoms) == len(rows):
+        return [atoms]
+    found: list[dict[str, Row]] = [{}]
+    for row in rows:
+        if row[0] == rows[0][0] and (old := found[-1].get(row[0])):
+            places = (parsed(site, [both])[row[0]][:3] for both in (old, row))
+            is_alternate = old[1] and row[1] not in ("", old[1])
+            if not is_alternate and math.dist(*places) >= SHORTEST_STEP:
+                found.append({})
+        found[-1].setdefault(row[0], row)
+    return found
 
 
 def gathered(entry: Entry) -> list[tuple[Site, dict[str, Row]]]:
@@ -164,10 +160,9 @@ def gathered(entry: Entry) -> list[tuple[Site, dict[str, Row]]]:
     found: list[tuple[Site, dict[str, Row]]] = []
     latest: dict[Site, dict[str, Row]] = {}
     for site, run in entry.rows:
-        is_plain = [row[0] for row in run].count("CA") < 2
-        for atoms in map(first_rows, [run] if is_plain else neighbours_apart(site, run)):
+        for atoms in residues_in(site, run):
             earlier = latest.get(site)
-            if earlier is None or ("CA" in earlier and "CA" in atoms):
+            if earlier is None or (earlier.keys() & atoms.keys() & {"N", "CA"}):
                 latest[site] = atoms
                 found.append((site, atoms))
             else:
