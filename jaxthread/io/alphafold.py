@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxthread.io.backbone import with_backbone
 from jaxthread.io.coordinates import as_mmcif
-from jaxthread.io.results import folder_names
+from jaxthread.io.names import folder_names
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.proteins import Protein
 

@@ -14,10 +14,11 @@ from jaxthread.aligners.networks import NetworkAligner, Prepared
 from jaxthread.aligners.screen import ScreenAligner, window_keys
 from jaxthread.features.quantised import dequantise
 from jaxthread.library.indexing import in_groups, summarise
-from jaxthread.library.ranking import MOST_DOMAINS, Hit, best, leaders, uncovered
+from jaxthread.library.ranking import MOST_DOMAINS, best, leaders, uncovered
 from jaxthread.library.store import Entry, Library, open_library
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.errors import InputError
+from jaxthread.values.hit import Hit
 from jaxthread.values.proteins import Protein
 
 CANDIDATES = (1000, 3000)
@@ -112,9 +113,7 @@ class Search:
         found: dict[int, Alignment] = {}
         for group in in_groups(chosen):
             templates = [self.library.template(self.entries[i]) for i in group]
-            pairs = [
-                (query, t) for t in self.aligner.encode_templates(templates, self.library.encodings)
-            ]
+            pairs = [(query, t) for t in self.aligner.encode_templates(templates)]
             found.update(zip(group, self.aligner.align(pairs), strict=True))
         return found
 
