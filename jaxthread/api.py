@@ -1,5 +1,6 @@
 """The public functions."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
 
 MOST_TEMPLATES = 32
 FILE_OPTIONS = ("weights", "language_model", "distances", "template_profile")
+MASKED_HITS_SHOWN = 3
+
+log = logging.getLogger(__name__)
 
 
 class Settings(TypedDict, total=False):
@@ -45,6 +49,10 @@ class Settings(TypedDict, total=False):
 
 
 class Options(Settings, total=False):
+    protein: bool
+    """Take a query for a protein though its letters are those of DNA."""
+    mask_plddt: bool | None
+    """Whether to leave out residues of low pLDDT. The default does so in predictors' files."""
     chain: str | None
     """One of a file's chains. The default is the one that fits best."""
     residues: str | None
@@ -78,6 +86,14 @@ def ready_aligner(**settings: Any) -> "NetworkAligner":
     return aligner
 
 
+def say_masked(alignments: Iterable[alignment.Alignment], most: int | None = None) -> None:
+    notes = dict.fromkeys(filter(None, (one.template.masking_note() for one in alignments)))
+    for note in list(notes)[:most]:
+        log.warning("%s", note)
+    if most and len(notes) > most:
+        log.warning("%d more hits have masked residues, which their table lists", len(notes) - most)
+
+
 def align(query: QuerySource, template: TemplateSource, **options: Unpack[Options]) -> Alignment:
     """Align a sequence to a structure.
 
@@ -100,12 +116,16 @@ def align_many(
         options.get("distances"),
         (options.get("chain"), options.get("residues"), options.get("template_profile")),
     )
-    queries = read_once([q for q, _ in sources], lambda q: with_distances(as_query(q), distances))
-    choices = read_once([t for _, t in sources], lambda t: as_choices(t, *part))
+    protein, mask_plddt = options.get("protein", False), options.get("mask_plddt")
+    queries = read_once(
+        [q for q, _ in sources], lambda q: with_distances(as_query(q, protein), distances)
+    )
+    choices = read_once([t for _, t in sources], lambda t: as_choices(t, *part, mask_plddt))
     if len(decoding.anchors):
         for query, some in zip(queries, choices, strict=True):
             decoding.check(query, only(some, "an anchor"))
     found = align_to_best(ready_aligner(**settings), queries, choices, decoding) if sources else []
+    say_masked(found)
     shared = inputs_among(*(value for key, value in options.items() if key in FILE_OPTIONS))
     return [
         Alignment.of(one, shared + inputs_among(*pair))
@@ -138,7 +158,10 @@ def search_proteins(
     from jaxthread.library.cascade import searching  # brings in JAX
 
     with searching(aligner, library, int(shortlist)) as loaded:
-        yield from (Hits.of(loaded.hits(query, int(top)), inputs) for query in queries)
+        for query in queries:
+            hits = loaded.hits(query, int(top))
+            say_masked([one.alignment for one in hits], MASKED_HITS_SHOWN)
+            yield Hits.of(hits, inputs)
 
 
 def search(
@@ -148,16 +171,18 @@ def search(
     top: int = 0,
     shortlist: int = SHORTLIST,
     distances: PathLike | None = None,
+    protein: bool = False,
+    mask_plddt: bool | None = None,
     **settings: Unpack[Settings],
 ) -> list[Hit]:
     """The chains of a library or of a folder of structures, best first; with `top`, only so many.
 
     The `shortlist` best (0 for all) get the whole aligner, and the rest a rougher one.
     """
-    protein = with_distances(as_query(query), distances)
+    read = with_distances(as_query(query, protein), distances)
     inputs = inputs_among(query, templates, distances, *settings.values())
-    with templates_at(as_path(templates)) as library:
-        (hits,) = search_proteins([protein], library, top, shortlist, settings, inputs)
+    with templates_at(as_path(templates), mask_plddt) as library:
+        (hits,) = search_proteins([read], library, top, shortlist, settings, inputs)
     return hits
 
 
@@ -167,15 +192,17 @@ def search_many(
     *,
     top: int = 0,
     shortlist: int = SHORTLIST,
+    protein: bool = False,
+    mask_plddt: bool | None = None,
     **settings: Unpack[Settings],
 ) -> Iterator[list[Hit]]:
     """`search` for each query in turn, with one load. `queries` may be a FASTA file of many."""
     sources: Any = (
         list(queries) if isinstance(queries, list | tuple | set | Iterator) else [queries]
     )
-    proteins = [protein for source in sources for protein in as_queries(source)]
+    proteins = [one for source in sources for one in as_queries(source, protein=protein)]
     inputs = inputs_among(*sources, templates, *settings.values())
-    with templates_at(as_path(templates)) as library:
+    with templates_at(as_path(templates), mask_plddt) as library:
         yield from search_proteins(proteins, library, top, shortlist, settings, inputs)
 
 

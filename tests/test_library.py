@@ -4,12 +4,14 @@ import os
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from jaxthread import InputError
-from jaxthread.io.coordinates import write_chain
+from jaxthread.io.coordinates import as_pdb, write_chain
 from jaxthread.library import indexing
 from jaxthread.library.indexing import Shard, add_files
 from jaxthread.library.store import DATABASE, open_library
@@ -222,3 +224,23 @@ def test_other_formats_and_other_files_are_refused(folder):
 def test_a_bad_shard_is_refused(text):
     with pytest.raises(InputError, match="from 1 to N"):
         Shard.parse(text)
+
+
+def test_masking_is_chosen_when_indexing_or_for_one_search(capsid, tmp_path):
+    folder, built = tmp_path / "pdb", tmp_path / "library"
+    write_chain(folder / "predicted.pdb", replace(capsid, plddt=np.repeat([30.0, 90], 35)))
+    (folder / "scored.pdb").write_text(
+        as_pdb(replace(capsid, plddt=np.repeat([0.9, 0.2], 35))).replace("TITLE ", "REMARK")
+    )
+
+    def masked(source, choice=None):
+        with indexing.templates_at(source, choice) as library:
+            return [library.template(entry).masked() for entry in library.entries()]
+
+    expected = {None: ["1-35", ""], True: ["1-35", "36-70"], False: ["", ""]}
+    indexed(folder)
+    assert {choice: masked(built, choice) for choice in expected} == expected
+    assert masked(built) == expected[None]
+    for choice in (True, False, None):
+        indexed(folder, mask_plddt=choice)
+        assert masked(built) == masked(folder, choice) == expected[choice]

@@ -79,12 +79,30 @@ def test_the_querys_own_distances_are_believed(remote, dehydrogenases, tmp_path)
     assert right.score > wrong.score + 1
 
 
-def test_a_predicted_structures_doubtful_stretch_is_not_matched(capsid, tmp_path):
+def test_a_predicted_structures_doubtful_stretch_is_not_matched(capsid, tmp_path, caplog):
     write_chain(tmp_path / "t.pdb", replace(capsid, plddt=np.where(np.arange(70) < 12, 30, 90.0)))
     assert jaxthread.align(capsid.sequence, tmp_path / "t.pdb").pairs.tolist() == [
         [i, i] for i in range(12, 70)
     ]
     assert capsid.plddt is None
+    assert "residues 1-12 are masked" in caplog.text
+    assert len(jaxthread.align(capsid.sequence, tmp_path / "t.pdb", mask_plddt=False).pairs) == 70
+
+
+def test_the_commands_say_what_is_masked_and_take_a_switch(command, capsid, tmp_path):
+    write_chain(tmp_path / "t.pdb", replace(capsid, plddt=np.where(np.arange(70) < 12, 30, 90.0)))
+    assert "residues 1-12 are masked" in command("align", capsid.sequence, tmp_path / "t.pdb")[1]
+    _, table, messages = command("search", capsid.sequence, tmp_path)
+    assert table.endswith("\t1-12\n")
+    assert "--no-mask-plddt" in messages
+    assert command("search", capsid.sequence, tmp_path, "--no-mask-plddt")[1].endswith("\t\n")
+
+
+def test_a_protein_that_looks_like_dna_has_a_way_in(command, capsid, examples):
+    silk, template = "GA" * 35, examples / "templates/1A8O.pdb.gz"
+    assert "--protein" in command("align", silk, template)[2]
+    assert command("align", silk, template, "--protein")[0] == 0
+    assert jaxthread.align(silk, capsid, protein=True).query.sequence == silk
 
 
 def test_a_structure_gives_the_distances_of_the_residues_that_it_has(capsid, examples):

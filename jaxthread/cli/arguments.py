@@ -41,21 +41,38 @@ Language = Annotated[
 ]
 Distances = Annotated[
     Path | None,
-    typer.Option(help="The query's own: a trRosetta npz, a CASP RR file or a predicted structure."),
+    typer.Option(help="The query's own: an npz of distances, a CASP RR file or a structure."),
+]
+IsProtein = Annotated[
+    bool, typer.Option("--protein", help="Take a query for a protein though it looks like DNA.")
+]
+MaskPlddt = Annotated[
+    bool | None,
+    typer.Option(
+        "--mask-plddt/--no-mask-plddt",
+        help="Leave out residues whose B-factor, as pLDDT, is under 50. "
+        "The default does so in predictors' files.",
+    ),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="For the model's starting points.")]
 
 
 def query_source(argument: str) -> str:
     """The line end keeps what is piped in from being taken for a file's name."""
-    return read_text(STANDARD_STREAM) + "\n" if argument == str(STANDARD_STREAM) else argument
+    return (
+        read_text(STANDARD_STREAM, nulls=True) + "\n"
+        if argument == str(STANDARD_STREAM)
+        else argument
+    )
 
 
 @contextmanager
-def usable_queries(source: str, distances: Path | None = None) -> Iterator[list[Protein]]:
+def usable_queries(
+    source: str, distances: Path | None = None, is_protein: bool = False
+) -> Iterator[list[Protein]]:
     """Bad records are named at once, and fail the command only after the others are done."""
     errors: list[InputError] = []
-    queries = as_queries(query_source(source), errors.append)
+    queries = as_queries(query_source(source), errors.append, is_protein)
     for error in errors:
         log.error("%s", error)
     if not queries:

@@ -8,11 +8,11 @@ import typer
 
 from jaxthread.aligners.loading import screen_of
 from jaxthread.api import ready_aligner
-from jaxthread.cli.arguments import Language, Weights, check_folder, checked_inputs
+from jaxthread.cli.arguments import Language, MaskPlddt, Weights, check_folder, checked_inputs
 from jaxthread.io.hits import joined_tables
 from jaxthread.io.structure import is_structure_file, structure_files
 from jaxthread.io.text import STANDARD_STREAM, write_text
-from jaxthread.library.indexing import Shard, add_files, summarise
+from jaxthread.library.indexing import Shard, add_files, remask, remasked, summarise
 from jaxthread.library.store import is_library, open_library
 from jaxthread.runtime.files import real
 from jaxthread.values.errors import InputError
@@ -36,6 +36,7 @@ def index(
         bool,
         typer.Option("--full", help="Compare each file's contents, not only its size and time."),
     ] = False,
+    mask_plddt: MaskPlddt = None,
     weights: Weights = None,
     language_model: Language = None,
 ) -> None:
@@ -49,7 +50,9 @@ def index(
         structure_files(folder)  # A mistyped folder should not leave an empty library behind.
     with open_library(output, create=True) as library:
         if not only_encode:
-            add_files(library, folder, part, keep_missing, trust_stamps=not full)
+            add_files(library, folder, part, keep_missing, not full, mask_plddt)
+        elif mask_plddt is not None:
+            remask(library, remasked(library, mask_plddt))
         aligner = ready_aligner(weights=weights, language_model=language_model)
         if screen := screen_of(aligner):
             summarise(library, screen)

@@ -8,10 +8,12 @@ import typer
 
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
 from jaxthread.aligners.pairing import align_to_best, further_hits
-from jaxthread.api import build_model, ready_aligner
+from jaxthread.api import build_model, ready_aligner, say_masked
 from jaxthread.cli.arguments import (
     Distances,
+    IsProtein,
     Language,
+    MaskPlddt,
     Method,
     Output,
     Query,
@@ -79,6 +81,8 @@ def align(
         int, typer.Option(min=1, help="Up to so many hits, in other registers.")
     ] = 1,
     distances: Distances = None,
+    is_protein: IsProtein = False,
+    mask_plddt: MaskPlddt = None,
     method: Method = None,
     weights: Weights = None,
     language_model: Language = None,
@@ -86,15 +90,17 @@ def align(
     """Align each query to one template."""
     sources = query, template, distances, template_profile, weights, language_model
     inputs, form = checked_inputs(output, *sources), style or style_of(output) or "text"
-    with usable_queries(query, distances) as queries:
+    with usable_queries(query, distances, is_protein) as queries:
         check_format(form, len(queries))
-        choices = as_choices(template, chain, residues, template_profile)
+        choices = as_choices(template, chain, residues, template_profile, mask_plddt)
         shortest = min(queries, key=len)
         known = [parse_anchor(text, shortest, choices) for text in anchors or ()]
         decoding = Decoding(decoder, cut, ends, known)
         aligner = ready_aligner(method=method, weights=weights, language_model=language_model)
         firsts = align_to_best(aligner, queries, [choices] * len(queries), decoding)
         found = [hit for first in firsts for hit in further_hits(aligner, first, repeats, decoding)]
+        if (form, output) != ("text", STANDARD_STREAM):  # whose heading says so
+            say_masked(found)
         emit_alignments(found, form, output, inputs)
 
 
@@ -108,6 +114,8 @@ def model(
     residues: Residues = None,
     anchors: Anchors = None,
     distances: Distances = None,
+    is_protein: IsProtein = False,
+    mask_plddt: MaskPlddt = None,
     seed: Seed = 0,
     handoff: Annotated[
         Path | None, typer.Option(help="A folder for other programs' inputs.")
@@ -122,8 +130,8 @@ def model(
     inputs = checked_inputs(output, query, distances, *templates, weights, language_model)
     if (anchors or residues) and len(templates) > 1:
         raise InputError("--anchor and --residues count along one template, and there are several")
-    protein = with_distances(as_query(query_source(query)), distances)
-    structures = [as_choices(template, chain, residues) for template in templates]
+    protein = with_distances(as_query(query_source(query), is_protein), distances)
+    structures = [as_choices(template, chain, residues, None, mask_plddt) for template in templates]
     decoding = Decoding(
         anchors=[parse_anchor(text, protein, structures[0]) for text in anchors or ()]
     )
@@ -131,6 +139,7 @@ def model(
     built = build_model(
         align_to_best(aligner, [protein] * len(structures), structures, decoding), seed=seed
     )
+    say_masked(built.alignments)
     write_model(output, built, inputs)
     if handoff:
         write_handoff(handoff, built, inputs)

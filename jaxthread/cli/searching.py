@@ -11,7 +11,9 @@ from jaxthread.aligners.pairing import LIKELY
 from jaxthread.api import search_proteins
 from jaxthread.cli.arguments import (
     Distances,
+    IsProtein,
     Language,
+    MaskPlddt,
     Method,
     Output,
     Query,
@@ -62,6 +64,8 @@ def thread(
     shortlist: Shortlist = SHORTLIST,
     shard: Part = "1/1",
     distances: Distances = None,
+    is_protein: IsProtein = False,
+    mask_plddt: MaskPlddt = None,
     seed: Seed = 0,
     method: Method = None,
     weights: Weights = None,
@@ -71,10 +75,15 @@ def thread(
     part = Shard.parse(shard)
     check_folder(output)
     inputs = checked_inputs(None, query, templates, distances)
-    with usable_queries(query, distances) as queries, templates_at(templates) as library:
+    with (
+        usable_queries(query, distances, is_protein) as queries,
+        templates_at(templates, mask_plddt) as library,
+    ):
         output.mkdir(parents=True, exist_ok=True)
         settings = {"method": method, "weights": weights, "language_model": language_model}
-        run = digest_of_run(library, weights, language_model, top, shortlist, seed, method)
+        run = digest_of_run(
+            library, weights, language_model, top, shortlist, seed, method, mask_plddt
+        )
         folders = result_folders(output, queries)
         jobs = part.block([Job(*both, run) for both in zip(queries, folders, strict=True)])
         waiting = [job for job in jobs if not job.is_done()]
@@ -102,6 +111,8 @@ def search(
     shortlist: Shortlist = SHORTLIST,
     shard: Part = "1/1",
     distances: Distances = None,
+    is_protein: IsProtein = False,
+    mask_plddt: MaskPlddt = None,
     method: Method = None,
     weights: Weights = None,
     language_model: Language = None,
@@ -110,7 +121,10 @@ def search(
     inputs = checked_inputs(output, query, templates, distances, weights, language_model)
     part, style = Shard.parse(shard), style_of_hits(output)
     rows, alignments = [as_table([])], list[Alignment]()
-    with usable_queries(query, distances) as queries, templates_at(templates) as library:
+    with (
+        usable_queries(query, distances, is_protein) as queries,
+        templates_at(templates, mask_plddt) as library,
+    ):
         settings = {"method": method, "weights": weights, "language_model": language_model}
         chosen = part.block(queries)
         if style != "tsv":
@@ -144,13 +158,18 @@ def realign(
     ] = None,
     top: Top = 0,
     distances: Distances = None,
+    is_protein: IsProtein = False,
+    mask_plddt: MaskPlddt = None,
     method: Method = None,
     weights: Weights = None,
     language_model: Language = None,
 ) -> None:
     """Align the query again to another program's hits, and rank them."""
     inputs = checked_inputs(output, query, hits, folder, distances, weights, language_model)
-    protein, report = with_distances(as_query(query_source(query)), distances), read_hhr(hits)
+    protein, report = (
+        with_distances(as_query(query_source(query), is_protein), distances),
+        read_hhr(hits),
+    )
     if report.length != len(protein):
         log.warning(
             "%s: its query had %d residues, and %s has %d",
@@ -159,7 +178,7 @@ def realign(
             one_word(protein.name),
             len(protein),
         )
-    with named_templates(folder, report.names) as library:
+    with named_templates(folder, report.names, mask_plddt) as library:
         settings = {"method": method, "weights": weights, "language_model": language_model}
         (found,) = search_proteins([protein], library, top, 0, settings)
         scale = max(1, report.searched / len(library.entries()))

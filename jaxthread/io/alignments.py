@@ -86,7 +86,8 @@ def heading(alignment: Alignment) -> str:
         "{query} against {template}: probability {probability:.3f}, expected TM-score "
         "{expected_tm:.2f}, {aligned} pairs, {identity:.0%} identical"
     )
-    return "\n".join(filter(None, [line.format(**summary(alignment)), alignment.template.note]))
+    notes = alignment.template.note, alignment.template.masking_note()
+    return "\n".join(filter(None, [line.format(**summary(alignment)), *notes]))
 
 
 def lines_of(block: Block) -> list[str]:
@@ -186,6 +187,7 @@ def as_json(alignments: Sequence[Alignment]) -> str:
             "pairs": alignment.pairs.tolist(),
             "confidence": alignment.confidence.round(4).tolist(),
         }
-        return {**summary(alignment), **rows, **pairs, "note": alignment.template.note}
+        notes = {"note": alignment.template.note, "masked": alignment.template.masked()}
+        return {**summary(alignment), **rows, **pairs, **notes}
 
     return "".join(json.dumps(fields(alignment)) + "\n" for alignment in alignments)

@@ -9,12 +9,18 @@ from jaxthread.io.tsv import format_tsv
 from jaxthread.values.errors import InputError
 from jaxthread.values.hit import Hit
 
-COLUMNS = (*SUMMARY, "evalue", "stage")
+COLUMNS = (*SUMMARY, "evalue", "stage", "masked")
 
 
 def as_table(hits: Sequence[Hit]) -> str:
     rows = (
-        [*summary(hit.alignment).values(), float(f"{hit.evalue:.2g}"), hit.stage] for hit in hits
+        [
+            *summary(hit.alignment).values(),
+            float(f"{hit.evalue:.2g}"),
+            hit.stage,
+            hit.alignment.template.masked(),
+        ]
+        for hit in hits
     )
     return format_tsv(COLUMNS, rows)
 

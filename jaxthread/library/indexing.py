@@ -1,6 +1,7 @@
 """Filling a library from a folder of structures, and keeping the screen's summaries current."""
 
 import hashlib
+import itertools
 import logging
 import os
 import stat
@@ -8,7 +9,6 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -17,7 +17,7 @@ from jaxthread.io.results import is_our_output
 from jaxthread.io.structure import read_chains, structure_files
 from jaxthread.io.text import check_size, without_gz
 from jaxthread.library.folders import settle, stored_name
-from jaxthread.library.store import Library, Source, is_library, open_library
+from jaxthread.library.store import Entry, Library, Source, is_library, open_library
 from jaxthread.runtime.progress import tracked
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Template
@@ -57,7 +57,7 @@ class Shard(NamedTuple):
 
 def in_groups(items: Iterable[T]) -> Iterator[list[T]]:
     remaining = iter(items)
-    while group := list(islice(remaining, PER_TRANSACTION)):
+    while group := list(itertools.islice(remaining, PER_TRANSACTION)):
         yield group
 
 
@@ -105,12 +105,15 @@ def add_files(
     shard: Shard | None = None,
     keep_missing: bool = False,
     trust_stamps: bool = True,
+    mask_plddt: bool | None = None,
 ) -> None:
     """Make the library follow a folder tree, or one file. Unreadable files are named and skipped.
 
     Files that have gone or become unreadable are left out of searches; their chains stay stored.
     """
     single, files = source.is_file(), files_at(source)
+    # A file that was indexed with another choice counts as changed.
+    choice = {None: "", True: " masked", False: " unmasked"}[mask_plddt]
 
     def digest_if_readable(name: str) -> str | None:
         with suppress(InputError, OSError):
@@ -138,17 +141,17 @@ def add_files(
     def read(name: str) -> Iterator[tuple[Source, list[Template]]]:
         old = known.get(name)
         try:
-            now = stamp(files[name])
+            now = stamp(files[name]) + choice
             if old and trust_stamps and old.stamp == now:
                 unchanged.append(old)
                 return
-            new = Source(folder, prefix + name, now, digest_of(files[name]))
+            new = Source(folder, prefix + name, now, digest_of(files[name]) + choice)
             if old and old.digest == new.digest:
                 yield new, []
                 return
             # A model of the query would be its own best template, whatever it was built on.
             if single or not is_our_output(files[name][0]):
-                yield new, with_any_profile(*files[name])
+                yield new, [t.with_masking(mask_plddt) for t in with_any_profile(*files[name])]
                 return
             ours.append(name)
             cause = None
@@ -194,11 +197,39 @@ def summarise(library: Library, screen: "ScreenAligner") -> None:
                 library.add_summary(entry.id, weights, *(array.tobytes() for array in summary))
 
 
+def remasked(library: Library, mask_plddt: bool) -> Iterator[tuple[Entry, Template]]:
+    """The chains in which that choice masks other residues than the library does."""
+    if mask_plddt and library.version() == 1:
+        raise InputError(f"{library.folder}: holds no B-factors to mask by; index its folder again")
+    for entry in library.entries():
+        stored = library.template(entry)
+        if (wanted := stored.with_masking(mask_plddt)).masked() != stored.masked():
+            yield entry, wanted
+
+
+def remask(library: Library, changes: Iterable[tuple[Entry, Template]]) -> None:
+    with library.writing():
+        for change in changes:
+            library.revise(*change)
+
+
 @contextmanager
-def templates_at(source: Path) -> Iterator[Library]:
-    """A built library, or a temporary one of the structures at `source`."""
-    built = is_library(source)
-    with open_library(source if built else None) as library:
-        if not built:
-            add_files(library, source)
-        yield library
+def templates_at(source: Path, mask_plddt: bool | None = None) -> Iterator[Library]:
+    """A built library, or a temporary one of the structures at `source`.
+
+    A built one is copied if `mask_plddt` changes any of its chains.
+    """
+    if not is_library(source):
+        with open_library(None) as library:
+            add_files(library, source, mask_plddt=mask_plddt)
+            yield library
+        return
+    with open_library(source) as library:
+        changes = iter(()) if mask_plddt is None else remasked(library, mask_plddt)
+        if (first := next(changes, None)) is None:
+            yield library
+            return
+        with open_library(None) as copy:
+            library.copy_to(copy)
+            remask(copy, itertools.chain([first], changes))
+            yield copy

@@ -29,7 +29,9 @@ def folded(name: str) -> str:
 
 
 @contextmanager
-def named_templates(folder: Path, names: Sequence[str]) -> Iterator[Library]:
+def named_templates(
+    folder: Path, names: Sequence[str], mask_plddt: bool | None = None
+) -> Iterator[Library]:
     """A name is a file's stem, or ENTRY_CHAIN for `entry.cif` or `pdbentry.ent`.
 
     Letter case does not matter, but for a chain's.
@@ -64,7 +66,10 @@ def named_templates(folder: Path, names: Sequence[str]) -> Iterator[Library]:
         for name in names:
             try:
                 if template := find(name):
-                    library.add(Source("", name, "", ""), [replace(template, name=name)])
+                    library.add(
+                        Source("", name, "", ""),
+                        [replace(template.with_masking(mask_plddt), name=name)],
+                    )
                 else:
                     absent.append(name)
             except InputError as error:

@@ -37,6 +37,8 @@ SCHEMA = (
 )
 IN_PART = " in part"
 """Ends the digest of a file whose chains are not all that reading it would give."""
+UNLIKE_ITS_FILE = f"""UPDATE files SET stamp = '', digest = digest || '{IN_PART}'
+    WHERE id = (SELECT file FROM chains WHERE id = ?)"""
 MIGRATIONS = (
     SCHEMA,
     (
@@ -61,7 +63,8 @@ class Source(NamedTuple):
 
     @property
     def checksum(self) -> str:
-        return self.digest.replace(IN_PART, "")
+        """Without the words after it, which say how the file was read."""
+        return self.digest.partition(" ")[0]
 
 
 class Entry(NamedTuple):
@@ -77,6 +80,7 @@ def is_library(path: Path) -> bool:
 def pack(template: Template) -> tuple[str, bytes]:
     text = {key: getattr(template, key) for key in ("sequence", "numbers", "deposited")}
     arrays = {"alpha_carbons": template.alpha_carbons, "plddt": template.plddt}
+    arrays["b_factors"] = template.b_factors
     if (atoms := template.atoms) is not None:
         arrays |= atoms._replace(names=atoms.names.view(np.uint32))._asdict()
     if template.profile is not None:
@@ -94,6 +98,7 @@ def unpack(name: str, chain: str, text: str, packed: bytes) -> Template:
     if "frequencies" in arrays:
         fields["profile"] = Profile(arrays["frequencies"], arrays["log_odds"])
     fields |= {"numbers": tuple(fields["numbers"]), "plddt": arrays.get("plddt")}
+    fields["b_factors"] = arrays.get("b_factors")
     return Template(name=name, chain=chain, alpha_carbons=arrays["alpha_carbons"], **fields)
 
 
@@ -237,14 +242,16 @@ class Library:
             JOIN chains AS copy ON copy.file = other.id AND copy.name = own.name
             WHERE own.id = ? AND (copy.id = own.id OR other.folder != files.folder)"""
         ids = [row for entry in entries for row in self.run(copies, [entry.id])]
-        self.database.executemany(
-            f"UPDATE files SET stamp = '', digest = digest || '{IN_PART}' "
-            "WHERE id = (SELECT file FROM chains WHERE id = ?)",
-            ids,
-        )
+        self.database.executemany(UNLIKE_ITS_FILE, ids)
         self.database.executemany("DELETE FROM chains WHERE id = ?", ids)
         if missing:
             self.run("DELETE FROM files WHERE missing")
+
+    def revise(self, entry: Entry, template: Template) -> None:
+        """Store a chain otherwise than as it was read, until its file is next indexed."""
+        self.run(UNLIKE_ITS_FILE, [entry.id])
+        self.run("UPDATE chains SET text = ?, arrays = ? WHERE id = ?", (*pack(template), entry.id))
+        self.run("DELETE FROM summaries WHERE chain = ?", [entry.id])
 
     def absorb(self, other: "Library") -> None:
         """Add the files of `other`, with their summaries."""
