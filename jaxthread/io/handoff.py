@@ -5,7 +5,7 @@ No script in it holds a user's text: the files that scripts name have fixed name
 
 from pathlib import Path
 
-from jaxthread.io.alphafold import STANDARD, as_job
+from jaxthread.io.alphafold import STANDARD, as_job, standard_a3m
 from jaxthread.io.coordinates import as_mmcif, as_pdb
 from jaxthread.io.modeller import pir_files
 from jaxthread.io.overwriting import Inputs, Record, write_folder
@@ -52,7 +52,7 @@ def handoff_files(model: Model) -> dict[str, str]:
         "viewer/template.pdb": as_pdb(alignments[0].template, as_author=True),
         "view.pml": PYMOL.format(model=MODEL),
         "view.cxc": CHIMERAX.format(model=MODEL),
-        **({msa: query.a3m} if query.a3m else {}),
+        **({msa: standard_a3m(query)} if query.a3m else {}),
     }
     modeller = pir_files(Path("modeller/alignment.pir"), alignments)
     return files | {path.as_posix(): text for path, text in modeller.items()}
