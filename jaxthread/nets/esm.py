@@ -164,6 +164,29 @@ def run_block(heads: int, params: Any, *inputs: Any) -> Any:
 compiled_block = jax.jit(run_block, static_argnums=0, donate_argnums=4)
 
 
+@partial(jax.jit, static_argnums=(0, 1))
+def scan_blocks(
+    heads: int,
+    layers: tuple[int, ...],
+    blocks: list[Any],
+    x: Array,
+    lengths: Array,
+    maps: Array | None,
+    projection: Array | None,
+) -> tuple[list[Array], Array | None, Any]:
+    """Compiled, or a `grad` outside `jit` would trace and compile the scan again at each call."""
+
+    @jax.checkpoint
+    def layer(carry: Any, own: Any) -> tuple[Any, Any]:
+        x, maps, sums = run_block(heads, own[0], carry[0], lengths, carry[1], own[1])
+        return (x, maps), (x, sums)
+
+    # The barrier keeps XLA from stacking closed-over weights while it compiles.
+    stacked = jax.tree.map(lambda *a: jnp.stack(a), *jax.lax.optimization_barrier(blocks))
+    (_, maps), (every, sums) = jax.lax.scan(layer, (x, maps), (stacked, projection))
+    return [every[number - 1] for number in layers], maps, sums
+
+
 @partial(jax.jit, static_argnums=3)
 def read_in(
     table: Array, residues: Array, lengths: Array, mixtures: int | None
@@ -197,16 +220,7 @@ def encode(
     x, maps = read_in(params["table"], residues, lengths, mixtures)
     blocks = [params[f"layer{layer}"] for layer in range(config.depth)]
     if any(isinstance(a, jax.core.Tracer) for a in jax.tree.leaves((x, blocks, projection))):
-
-        @jax.checkpoint
-        def layer(carry: Any, own: Any) -> tuple[Any, Any]:
-            x, maps, sums = run_block(config.heads, own[0], carry[0], lengths, carry[1], own[1])
-            return (x, maps), (x, sums)
-
-        # The barrier keeps XLA from stacking closed-over weights while it compiles.
-        stacked = jax.tree.map(lambda *a: jnp.stack(a), *jax.lax.optimization_barrier(blocks))
-        (_, maps), (every, sums) = jax.lax.scan(layer, (x, maps), (stacked, projection))
-        hidden = [every[number - 1] for number in layers]
+        hidden, maps, sums = scan_blocks(config.heads, layers, blocks, x, lengths, maps, projection)
     else:
         hidden, sums = [], []
         for number, block in enumerate(blocks, 1):
