@@ -55,7 +55,7 @@ class Threaded(NamedTuple):
     """The log-odds that the proteins share a fold, before calibration."""
 
 
-class Threader(struct.PyTreeNode):
+class Threader(struct.PyTreeNode, eq=False):
     """From a query and a template, through ESM-2, distogram, field and CRF, to marginals.
 
     It is a pytree and its call is pure, so `jit`, `vmap` and `grad` apply. Pass it to a compiled
@@ -133,10 +133,11 @@ class Threader(struct.PyTreeNode):
         write_weights(weights_folder(folder), self.weights())
 
     def weights(self) -> Weights:
-        """The loaded ones, with a copy of `params`."""
-        variables = jax.tree.map(np.array, self._variables())
+        """The loaded ones, with a copy of every array but the language model's."""
+        variables, projection = jax.tree.map(np.array, (self._variables(), self.projection))
         networks = {n: Network(self.loaded.network(n).config, variables[n]) for n in TRAINED}
-        return replace(self.loaded, networks=self.loaded.networks | networks, folder=None)
+        networks = self.loaded.networks | networks
+        return replace(self.loaded, projection=projection, networks=networks, folder=None)
 
     def _variables(self) -> dict[str, Any]:
         return {n: {"params": self.params[n], "statistics": self.statistics[n]} for n in TRAINED}

@@ -3,12 +3,12 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from jaxthread.features.language import LanguageModel
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from jaxthread.features.geometry import geometry
-from jaxthread.features.inputs import query_inputs, stack, template_inputs
+from jaxthread.aligners.embedding import BatchedLanguageModel
+from jaxthread.features.inputs import query_inputs, stack, structure_arrays
+from jaxthread.features.shape import shape_of
 from jaxthread.io.locations import SHIPPED
 from jaxthread.io.weights import read_weights
 from jaxthread.nets.contacts import contact_field
@@ -24,10 +24,10 @@ def weights():
 
 @pytest.fixture(scope="module")
 def inputs(weights, capsid):
-    ((_, embedding),) = LanguageModel(weights.language).embed([capsid.sequence], weights.projection)
+    ((_, embedding),) = BatchedLanguageModel(weights).embed([capsid.sequence], weights.projection)
 
     def at(size, protein=capsid):
-        return stack([[f(protein, embedding, size) for f in (query_inputs, template_inputs)]])
+        return stack([[query_inputs(protein, embedding, size), structure_arrays(protein, size)]])
 
     return at
 
@@ -44,13 +44,10 @@ def test_padding_changes_nothing(run, inputs):
     assert_allclose(padded.relatedness, tight.relatedness, atol=2e-3)
 
 
-def test_the_template_can_do_without_the_language_model(run, inputs):
+def test_the_template_does_without_the_language_model(run, inputs):
     query, template = inputs(70)
-    evidence = template.evidence._replace(has_hidden=np.zeros(1, np.float32))
-    without = run(query, template._replace(evidence=evidence))
-    blank = evidence._replace(hidden=0 * evidence.hidden)
-    assert_allclose(run(query, template._replace(evidence=blank)).scores, without.scores)
-    assert np.diag(without.marginals[0]).mean() > 0.7
+    assert template.evidence().hidden is None
+    assert np.diag(run(query, template).marginals[0]).mean() > 0.7
 
 
 def test_profiles_are_read(run, inputs, capsid):
@@ -62,11 +59,12 @@ def test_profiles_are_read(run, inputs, capsid):
 
 
 def test_geometry_ignores_rotation_but_not_reflection(capsid):
-    trace = capsid.alpha_carbons
-    plain, turned = geometry(trace), geometry(Rotation.random(random_state=0).apply(trace) + 50)
-    for a, b in zip(plain[:3], turned[:3], strict=True):
+    trace, compiled = capsid.alpha_carbons, jax.jit(shape_of)
+    moved = Rotation.random(random_state=0).apply(trace) + 50
+    plain, turned, mirrored = (compiled(t, len(t)) for t in (trace, moved, -trace))
+    for a, b in zip(plain[:4], turned[:4], strict=True):
         assert_allclose(a, b, atol=1e-4)
-    assert abs(geometry(-trace).local - plain.local).max() > 0.5
+    assert abs(mirrored.local - plain.local).max() > 0.5
 
 
 def test_the_field_is_the_sum_over_matches_that_do_not_cross():

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import jaxthread
-from jaxthread.aligners.loading import SHIPPED
 from jaxthread.io.coordinates import write_chain
+from jaxthread.io.locations import SHIPPED
 from jaxthread.io.structure import read_template
 from jaxthread.io.weights import Network, read_weights, write_weights
 from jaxthread.library.indexing import add_files

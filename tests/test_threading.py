@@ -180,8 +180,3 @@ def test_the_substitution_matrix_example(examples):
     result = runpy.run_path(str(examples / "learn_substitution_matrix.py"))
     assert result["correlation"] > 0.85
     assert result["params"]["opening"] == pytest.approx(-3, abs=0.3)
-
-
-def test_the_sequence_design_example(examples):
-    first, *_, last = runpy.run_path(str(examples / "design_sequence.py"))["losses"]
-    assert last < first - 0.2

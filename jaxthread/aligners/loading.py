@@ -67,6 +67,8 @@ def weights_of(source: "WeightsSource") -> "Weights":
     if not isinstance(source, Threader):
         return source
     weights = source.weights()
+    if all(weights.fingerprint(name) == source.loaded.fingerprint(name) for name in TRAINED):
+        return source.loaded
     return of_threaders.setdefault((source.loaded, *map(weights.fingerprint, TRAINED)), weights)
 
 

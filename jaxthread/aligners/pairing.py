@@ -5,16 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, islice
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from jaxthread.aligners.decoding import Decoding
 from jaxthread.io.alignments import one_word
 from jaxthread.runtime.padding import padded_size
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.proteins import Protein, Template
-
-if TYPE_CHECKING:
-    pass
 
 LIKELY = 0.5
 """A hit of lower probability is not taken for a real one."""

@@ -45,7 +45,8 @@ def distance_bins(
     betas: Float[Array, "batch residue 3"],
 ) -> Float[Array, "batch residue near_bin residue"]:
     """One-hot, and all zero beyond 16 angstroms."""
-    return jax.nn.one_hot(jnp.digitize(distances(betas), EDGES), len(EDGES), axis=2)
+    bins = jnp.digitize(distances(betas), EDGES)
+    return jax.nn.one_hot(bins, len(EDGES), dtype=betas.dtype, axis=2)
 
 
 class Objective(NamedTuple):
@@ -78,6 +79,7 @@ def admm(objective: Objective, starts: Float[Array, "start batch query template"
     multipliers and a penalty draw them together.
     """
     halved, options = scaled(objective.scores, objective.options, 0.5)
+    starts = starts.astype(jnp.result_type(objective.scores, objective.potential, objective.bins))
 
     def seen(best: crf.Decoded, matches: Array) -> tuple[crf.Decoded, Array]:
         field = objective.field(matches)

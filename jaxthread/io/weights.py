@@ -58,6 +58,10 @@ class Weights:
     """Where they were read from."""
     _fingerprints: dict[str, str] = field(default_factory=dict, init=False)
 
+    def __deepcopy__(self, _memo: Any) -> "Weights":
+        """They never change, and an aligner with its encodings is found by their identity."""
+        return self
+
     @property
     def tuned(self) -> dict[str, Any]:
         """The language model's layers that were trained further."""
