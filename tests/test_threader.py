@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import jax
@@ -21,6 +22,9 @@ from jaxthread.values.distances import BINS
 SIZE = 30
 CELL_WEIGHTS = np.random.default_rng(0).normal(size=(SIZE, SIZE)).astype(np.float32)
 OF_MARGINALS, OF_RELATEDNESS = np.eye(2, dtype=np.float32)
+
+# These run a few times on short proteins, so compiling them is most of their cost.
+unoptimised = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +57,7 @@ def readings(threader, query, template):
     return jnp.stack([(scored.marginals * CELL_WEIGHTS).sum(), scored.relatedness])
 
 
-@jax.jit
+@unoptimised
 def gradients(mixture, *arguments):
     """Of a mixture of the readings, with respect to all three pytrees."""
     return jax.grad(lambda *a: readings(*a) @ mixture, (0, 1, 2))(*arguments)
@@ -86,10 +90,21 @@ def test_it_gives_what_align_gives_with_other_padding(threader, pair, proteins):
 def test_jit_and_vmap_give_what_each_pair_gives_alone(threader, pair, capsid, piece):
     pairs = pair, arrays_of(threader, capsid.sequence[3:22], piece(capsid, 0, SIZE))
     batch = jax.tree.map(lambda *arrays: jnp.stack(arrays), *pairs)
-    together = jax.jit(jax.vmap(Threader.__call__, (None, 0, 0)))(threader, *batch)
+    together = unoptimised(jax.vmap(Threader.__call__, (None, 0, 0)))(threader, *batch)
     for k, alone in enumerate(threader(*one) for one in pairs):
         for name in ("marginals", "distogram", "relatedness"):
             assert_allclose(getattr(together, name)[k], getattr(alone, name), atol=1e-3)
+
+
+@pytest.fixture(scope="module")
+def shallow(threader):
+    """With only as many of ESM-2's blocks as the networks read, whose gradients are smaller."""
+    language, layers = threader.language, threader.language.layers
+    params = {name: language.params[name] for name in ("table", "final_norm")}
+    params |= {f"layer{k}": language.params[f"layer{k}"] for k in range(len(layers))}
+    config, layers = replace(language.config, depth=len(layers)), tuple(range(1, len(layers) + 1))
+    language = language.replace(params=params, config=config, layers=layers)
+    return threader.replace(language=language, projection=threader.projection[-len(layers) :])
 
 
 @pytest.fixture(scope="module")
@@ -99,24 +114,24 @@ def soft_pair(pair):
 
 
 @pytest.fixture(scope="module", params=[OF_MARGINALS, OF_RELATEDNESS], ids=["marginals", "related"])
-def differentiated(request, threader, soft_pair):
-    return request.param, gradients(request.param, threader, *soft_pair)
+def differentiated(request, shallow, soft_pair):
+    return request.param, gradients(request.param, shallow, *soft_pair)
 
 
 @pytest.mark.parametrize(
     ("side", "field", "part"),
     [
         (0, "params", "distogram"),
-        (0, "params", "ndthreader"),
+        (0, "params", "ndshallow"),
         (1, "residues", None),
         (2, "residues", None),
         (2, "alpha_carbons", None),
     ],
 )
 def test_gradients_agree_with_finite_differences(
-    threader, soft_pair, differentiated, side, field, part
+    shallow, soft_pair, differentiated, side, field, part
 ):
-    (mixture, found), arguments = differentiated, [threader, *soft_pair]
+    (mixture, found), arguments = differentiated, [shallow, *soft_pair]
     gradient, rng = jax.device_get(getattr(found[side], field)), np.random.default_rng(0)
     if part:
         gradient = {n: jax.tree.map(lambda a, n=n: a * (n == part), g) for n, g in gradient.items()}
@@ -135,9 +150,9 @@ def test_gradients_agree_with_finite_differences(
     assert moved(change / slope) - moved(-change / slope) == pytest.approx(2 * change, rel=0.05)
 
 
-def test_gradients_are_pytrees_like_their_arguments(threader, soft_pair, differentiated):
+def test_gradients_are_pytrees_like_their_arguments(shallow, soft_pair, differentiated):
     found = differentiated[1]
-    assert jax.tree.structure(found) == jax.tree.structure((threader, *soft_pair))
+    assert jax.tree.structure(found) == jax.tree.structure((shallow, *soft_pair))
     assert found[0].projection.any()
     assert found[0].language.params["layer0"]["output.dense"]["weight"].any()
     assert not found[1].residues[27:].any()
@@ -155,12 +170,12 @@ def test_gradients_are_pytrees_like_their_arguments(threader, soft_pair, differe
     ],
     ids=["unpadded", "1 by 2", "2 by 3", "3 by 1", "duplicate C-alphas"],
 )
-def test_no_gradient_is_nan(threader, capsid, piece, residues, atoms):
+def test_no_gradient_is_nan(shallow, capsid, piece, residues, atoms):
     template = replace(
         piece(capsid, 0, len(atoms)), alpha_carbons=capsid.alpha_carbons[list(atoms)]
     )
-    pair = arrays_of(threader, capsid.sequence[:residues], template)
-    found = gradients(OF_MARGINALS + OF_RELATEDNESS, threader, *pair)
+    pair = arrays_of(shallow, capsid.sequence[:residues], template)
+    found = gradients(OF_MARGINALS + OF_RELATEDNESS, shallow, *pair)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found))
 
 
@@ -190,7 +205,7 @@ def test_the_loss_prefers_the_right_alignment(threader, capsid, piece):
     surprise = -crf.log_probability(scored.scores, right, **scored.options) / 25
     missed = 1 - (scored.marginals * right).sum() / 25
     assert losses[2] == 0 < surprise + missed < losses[0] < losses[1] - 1
-    crossing = right[[1, 0, *range(2, SIZE)]]
+    crossing = right[np.r_[1, 0, 2:SIZE]]
     assert threader.loss(*pair, crossing) == np.inf
 
 
