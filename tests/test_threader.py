@@ -122,7 +122,7 @@ def differentiated(request, shallow, soft_pair):
     ("side", "field", "part"),
     [
         (0, "params", "distogram"),
-        (0, "params", "ndshallow"),
+        (0, "params", "ndthreader"),
         (1, "residues", None),
         (2, "residues", None),
         (2, "alpha_carbons", None),
