@@ -9,6 +9,8 @@ import typer
 
 import eval.ablation
 import eval.accuracy
+import eval.chains
+import eval.context
 import eval.language_speed
 import eval.models
 import eval.overfitting
@@ -18,28 +20,30 @@ import eval.search
 import eval.speed
 import eval.training_speed
 from eval.benchmarks import Benchmarks
-from jaxthread.aligners.loading import METHODS, SHIPPED, new_aligner
+from jaxthread.aligners.loading import METHODS, ndthreader_of
 from jaxthread.aligners.networks import NetworkAligner
+from jaxthread.io.locations import SHIPPED
 from jaxthread.io.weights import read_weights
 from jaxthread.library.ranking import SHORTLIST
 from jaxthread.runtime import console
 from jaxthread.values.proteins import MAX_LENGTH
 from train.dataset import Dataset
-from train.embeddings import EmbeddingStore
+from train.embeddings import EmbeddingStore, stored_aligner
 from train.hosts import one_device_a_core
 from train.loop import Schedule
-from train.stages import Choices, Preset
 from train.step import Precision
+from train.task import Choices, Preset
 
 CACHE = platformdirs.user_cache_path("jaxthread") / "eval"
 
 app = console.new_app("Measure jaxthread's accuracy and speed.")
 
 Data = Annotated[Path, typer.Option(help="The folder that holds scope40 and the other sets.")]
-Cache = Annotated[Path, typer.Option(help="For unpacked archives and language-model features.")]
+Cache = Annotated[Path, typer.Option(help="For unpacked archives, features and distograms.")]
 Weights = Annotated[Path, typer.Option(help="A folder of weights.")]
 Prepared = Annotated[Path, typer.Option(help="A folder written by `python -m train prepare`.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Only so many pairs or queries.")]
+Shortlist = Annotated[int, typer.Option(min=1, help="So many get the whole aligner.")]
 Split = Annotated[str, typer.Option(help="`val` or `test`.")]
 
 
@@ -48,7 +52,7 @@ def caching_aligners(
 ) -> dict[str, NetworkAligner]:
     weights = read_weights(folder)
     store = EmbeddingStore(cache / "embeddings", weights)
-    return {method: new_aligner(method, weights, store) for method in methods}
+    return {method: stored_aligner(method, weights, store) for method in methods}
 
 
 def default_aligner(folder: Path, cache: Path) -> NetworkAligner:
@@ -89,18 +93,71 @@ def ablation(
 
 
 @app.command()
+def context(
+    data: Data,
+    split: Split = "test",
+    limit: Limit = 200,
+    weights: Weights = SHIPPED,
+    cache: Cache = CACHE,
+) -> None:
+    """The recall that is lost when the query has a tag, a linker and another domain."""
+    eval.context.report(Benchmarks(data, cache), default_aligner(weights, cache), split, limit)
+
+
+@app.command()
 def search(
     data: Data,
     split: Split = "test",
     limit: Limit = None,
-    shortlist: int = SHORTLIST,
+    minutes: Annotated[
+        float | None, typer.Option(min=0, help="Take no more of those queries after so long.")
+    ] = None,
+    new_folds: Annotated[
+        int, typer.Option(min=0, help="Further queries, of folds that training lacks.")
+    ] = 40,
+    decoys: Annotated[int, typer.Option(min=0, help="Of each kind.")] = eval.search.DECOYS,
+    shortlist: Shortlist = SHORTLIST,
     weights: Weights = SHIPPED,
     cache: Cache = CACHE,
 ) -> None:
     """One split, all against all: sensitivity by stage, probabilities, E-values and threading."""
+    extent = eval.search.Extent(limit, minutes, new_folds, decoys)
     eval.search.report(
-        Benchmarks(data, cache), default_aligner(weights, cache), split, limit, shortlist
+        Benchmarks(data, cache), default_aligner(weights, cache), split, shortlist, extent
     )
+
+
+@app.command()
+def chains(
+    data: Data,
+    split: Split = "test",
+    limit: Limit = None,
+    max_length: int = MAX_LENGTH,
+    shortlist: Shortlist = SHORTLIST,
+    weights: Weights = SHIPPED,
+    cache: Cache = CACHE,
+) -> None:
+    """Searches with whole chains: the share of the hits given 0.9 that have the right fold."""
+    benchmarks = Benchmarks(data, cache)
+    rows = [r for r in eval.chains.chains_of(benchmarks, split, max_length) if r["domains"]]
+    aligner = default_aligner(weights, cache)
+    eval.chains.report_hits(benchmarks, aligner, split, rows[:limit], shortlist)
+
+
+@app.command()
+def disorder(
+    data: Data,
+    structures: Annotated[Path, typer.Option(help="The chains, as files named by id.")],
+    split: Split = "test",
+    limit: Limit = None,
+    max_length: int = MAX_LENGTH,
+    weights: Weights = SHIPPED,
+    cache: Cache = CACHE,
+) -> None:
+    """How well the predicted disorder tells the residues that an experiment did not resolve."""
+    rows = eval.chains.chains_of(Benchmarks(data, cache), split, max_length)
+    whole = [row for row in rows if row["extent"] == "whole"][:limit]
+    eval.chains.report_disorder(ndthreader_of(default_aligner(weights, cache)), structures, whole)
 
 
 @app.command()
@@ -108,6 +165,7 @@ def models(
     data: Data,
     split: Split = "test",
     limit: Limit = None,
+    own: Annotated[int, typer.Option(min=1, help="Models on the query's own structure.")] = 10,
     weights: Weights = SHIPPED,
     cache: Cache = CACHE,
 ) -> None:
@@ -115,7 +173,7 @@ def models(
     benchmarks, aligner = Benchmarks(data, cache), default_aligner(weights, cache)
     eval.models.report_pairs(benchmarks, aligner, split, limit)
     eval.models.report_several(benchmarks, aligner, split, limit and -(-limit // 6))
-    eval.models.report_examples(benchmarks, aligner, own=10)
+    eval.models.report_examples(benchmarks, aligner, own)
 
 
 @app.command()

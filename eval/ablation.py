@@ -15,8 +15,10 @@ from jaxthread.aligners.loading import ndthreader_of
 from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.aligners.pairing import align_proteins
 from jaxthread.features.geometry import alpha_and_beta
+from jaxthread.features.inputs import query_inputs
 from jaxthread.nets.contacts import BETA
 from jaxthread.nets.pairs import Scored
+from jaxthread.runtime.padding import padded_size
 from jaxthread.values.distances import CONTACT_BINS, Distogram
 from jaxthread.values.proteins import Protein
 from train.distogram import contact_precision
@@ -36,6 +38,7 @@ class WithoutRefiner(Alternation):
 
 def admm_alone(aligner: NetworkAligner, **changes: float) -> NetworkAligner:
     alone = AdmmAligner(aligner.weights, aligner.language)
+    alone.second = ndthreader_of(aligner)
     alone.score = WithoutRefiner(alone.first.model, alone.second.model, **changes)
     return alone
 
@@ -75,7 +78,8 @@ def report(aligners: dict[str, NetworkAligner], name: str, cases: Sequence[Case]
     for case in {case.query.name: case for case in cases}.values():
         ((_, embedding),) = reader.language.embed([case.query.sequence], reader.weights.projection)
         assert embedding.attention is not None
-        ours = reader.distogram(case.sequence(), embedding)[..., :CONTACT_BINS].sum(-1, np.float32)
+        inputs = query_inputs(case.sequence(), embedding, padded_size(len(case.query)))
+        ours = np.asarray(reader.distogram(case.sequence(), inputs))[..., :CONTACT_BINS].sum(-1)
         betas = alpha_and_beta(case.query.alpha_carbons)[:, BETA]
         precisions.append(
             [contact_precision(m, betas) for m in (ours, embedding.attention[..., 0])]

@@ -103,6 +103,9 @@ class Benchmarks:
         rows = read_table(self.data / "scope40/domains.tsv", "id", "sccs", "split")
         return {row["id"]: row for row in rows}
 
+    def trained_folds(self) -> set[str]:
+        return {fold(row["sccs"]) for row in self.domains().values() if row["split"] == "train"}
+
     def hhm_files(self, case: Case) -> tuple[Path, Path]:
         folder = self.unpacked("scope40/profiles")
         return folder / f"{case.query.name}.hhm", folder / f"{case.template.name}.hhm"
@@ -146,8 +149,7 @@ class Benchmarks:
         raise InputError(f"no set {name!r}: choose from {', '.join(SCOPE_SETS + CURATED_SETS)}")
 
     def scope_cases(self, name: str) -> list[Case]:
-        domains = self.domains()
-        trained = {fold(row["sccs"]) for row in domains.values() if row["split"] == "train"}
+        domains, trained = self.domains(), self.trained_folds()
         return [
             Case(
                 self.structure("scope40", pair.query),

@@ -4,12 +4,13 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxthread.features.language import LanguageConfig, LanguageModel
-
 from eval.calls import seconds
 from eval.processes import chain_of, measure
 from eval.tables import print_table
-from jaxthread.nets.esm import WINDOW
+from jaxthread.aligners.embedding import BatchedLanguageModel
+from jaxthread.io.locations import SHIPPED
+from jaxthread.io.weights import read_weights
+from jaxthread.nets.language import WINDOW
 
 RESIDUES = 1200
 TURNS = 2
@@ -29,8 +30,8 @@ print(json.dumps([min(seconds(g.split(",")) for _ in range(int(turns))) for g in
 
 def report(python: Path, lengths: Sequence[int]) -> None:
     """Hidden states, for one sequence and for a batch. The peer has no windows for longer ones."""
-    config = LanguageConfig()
-    model = LanguageModel(config)
+    weights = read_weights(SHIPPED)
+    config, model = weights.language, BatchedLanguageModel(weights)
     shapes = [
         (n, min(length, WINDOW))
         for length in lengths

@@ -9,7 +9,8 @@ from jaxthread.io.weights import Weights
 from train.batches import longer_side
 from train.dataset import Dataset
 from train.loop import Schedule
-from train.stages import Choices, train_stage
+from train.stages import train_stage
+from train.task import Choices
 
 PAIRS = 10
 

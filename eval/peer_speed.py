@@ -4,7 +4,6 @@ import os
 import resource
 import shutil
 import time
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -50,10 +49,6 @@ def report_pairs(benchmarks: Benchmarks, aligners: dict[str, NetworkAligner], co
     )
 
 
-def megabytes(paths: Iterable[Path]) -> float:
-    return sum(path.stat().st_size for path in paths) / 1e6
-
-
 def multiply(folder: Path, times: int) -> None:
     """Make a library so many times as large, with copies of its chains under other names."""
     with open_library(folder) as library, library.writing():
@@ -74,7 +69,7 @@ def multiply(folder: Path, times: int) -> None:
 
 
 def report_search(benchmarks: Benchmarks, times: int) -> None:
-    """A warm query is new to the process, and its shortlist's encodings are in the library."""
+    """A warm query finds its code compiled, but neither itself nor its shortlist encoded."""
     aligner, domains, source = load_aligner(), benchmarks.domains(), benchmarks.library("all")
     names = [
         n
@@ -107,7 +102,7 @@ def report_search(benchmarks: Benchmarks, times: int) -> None:
             with open_library(folder) as library, searching(aligner, library, SHORTLIST) as search:
                 loading = time.perf_counter() - start
                 first = np.median([seconds(search.hits, query, TOP) for query in queries])
-                aligner.cache.clear()
+                aligner.encodings.kept.clear()
                 warm = np.median([seconds(search.hits, query, TOP) for query in queries])
                 count = len(search.entries)
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
@@ -117,15 +112,8 @@ def report_search(benchmarks: Benchmarks, times: int) -> None:
         ["domains", "loading", "first time", "warm", "hhsearch", "peak GB"],
         rows,
     )
-    kept = list(source.glob("encodings/*/*/*.npy"))
     print_table(
         "Indexing",
-        ["domains a second", "KB a domain", "KB more for one that was shortlisted"],
-        [
-            [
-                round(rate),
-                1000 * megabytes([source / DATABASE]) / len(domains),
-                1000 * megabytes(kept) / len(kept),
-            ]
-        ],
+        ["domains a second", "KB a domain"],
+        [[round(rate), (source / DATABASE).stat().st_size / 1e3 / len(domains)]],
     )

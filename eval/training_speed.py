@@ -19,8 +19,9 @@ from jaxthread.io.weights import Weights
 from train.dataset import Dataset
 from train.feed import feed
 from train.loop import Schedule, replicated
-from train.stages import Choices, Preset, before, task_of
+from train.stages import before, task_of
 from train.step import Step, mesh_for
+from train.task import FROZEN, Choices, Preset
 
 SIDE = 2048
 
@@ -74,21 +75,23 @@ def measured(
     )
     precision, key = schedule.precision or "float32", jax.random.key(0)
     advance = Step(task, mesh, schedule.weight_decay, precision)
-    state = replicated(advance.start(task.initialise(key), key), mesh)
+    variables = task.initialise(key)
+    frozen = replicated({FROZEN: variables.pop(FROZEN, {})}, mesh)
+    state = replicated(advance.start(variables, key), mesh)
     steps = iter(feed(source, mesh.size, 0, range(2 * schedule.steps), mesh))
     rounds = next(steps)
-    jax.block_until_ready(advance(state, {}, rounds, 1e-4))
+    jax.block_until_ready(advance(state, frozen, rounds, 1e-4))
 
     start, waiting = time.perf_counter(), 0.0
     for _ in range(schedule.steps):
         asked = time.perf_counter()
         rounds = next(steps)
         waiting += time.perf_counter() - asked
-        state, _ = jax.block_until_ready(advance(state, {}, rounds, 1e-4))
+        state, _ = jax.block_until_ready(advance(state, frozen, rounds, 1e-4))
     total = time.perf_counter() - start
 
     loading = seconds(list, feed(source, mesh.size, 1, range(schedule.steps), mesh))
-    traced = advance.gradient.trace(state, {}, rounds[0])
+    traced = advance.gradient.trace(state, frozen, rounds[0])
     memory: Any = traced.lower().compile().memory_analysis()
     work = list(equations(dce_jaxpr(traced.jaxpr.jaxpr, True)[0]))
     each = sum(flops(e) * times for e, times in work) / source.count(size)

@@ -14,6 +14,7 @@ from jaxthread.values.errors import InputError
 from train import hosts
 from train import prepare as preparation
 from train.batches import LONGEST, SHORTEST
+from train.calibrate import LONGEST as CALIBRATED_LENGTH
 from train.calibrate import calibrate as fit_calibration
 from train.chains import read_chains
 from train.dataset import Dataset
@@ -180,15 +181,17 @@ def knn(
 def calibrate(
     data: Data,
     weights: Annotated[Path, typer.Option(help="A folder of weights, which is updated.")],
-    max_length: Annotated[int, typer.Option(help="Longer pairs are unused.")] = 256,
+    max_length: Annotated[
+        int, typer.Option(help="Longer proteins are unused.")
+    ] = CALIBRATED_LENGTH,
+    effort: Annotated[float, typer.Option(min=0.01, help="Scales the number of queries.")] = 1,
     only: Annotated[
         list[str] | None, typer.Option(help="A method, screen or lddt. Repeatable.")
     ] = None,
 ) -> None:
     """Fit confidences, probabilities and expected scores on the held-out superfamilies."""
-    write_weights(
-        weights, fit_calibration(Dataset(data), read_weights(weights), max_length, only or ())
-    )
+    fitted = fit_calibration(Dataset(data), read_weights(weights), max_length, only or (), effort)
+    write_weights(weights, fitted)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,8 @@ def relatives(
 ) -> list[tuple[str, str]]:
     """For each domain in a chain: one of `labels` of its family and two of its superfamily. For
     each chain: another that shares a family, which is often a close homolog."""
-    of_domains, of_chains = defaultdict(list), defaultdict(list)
+    of_domains: dict[str, list[str]] = defaultdict(list)
+    of_chains: dict[str, list[str]] = defaultdict(list)
     for name, sccs in labels.items():
         of_domains[sccs].append(name)
         of_domains[superfamily(sccs)].append(name)

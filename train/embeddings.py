@@ -5,23 +5,33 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from cachetools import LRUCache
 
+from jaxthread.aligners.admm import AdmmAligner
 from jaxthread.aligners.embedding import BatchedLanguageModel
+from jaxthread.aligners.encodings import size_in_bytes
+from jaxthread.aligners.loading import ndthreader_of, new_aligner
 from jaxthread.aligners.ndthreader import DistogramPredictor
-from jaxthread.features.inputs import query_inputs
+from jaxthread.aligners.networks import NetworkAligner
+from jaxthread.features.inputs import QueryInputs, query_inputs
 from jaxthread.io.locations import language_folder
 from jaxthread.io.weights import Weights
 from jaxthread.nets.language import Embedding
 from jaxthread.runtime.files import replacing
-from jaxthread.runtime.padding import padded_size
+from jaxthread.runtime.padding import pad, padded_size
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Protein
 from train.packing import Packed, pack, unpack
 
 CHUNK = 1024
+ENCODING_BYTES = 2**31
+"""Calibration and the benchmarks meet each template many times, so they keep more of them."""
+QUIET = 64
+"""So few sequences take too little time to be worth a message."""
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +81,8 @@ class EmbeddingStore:
         """Make those not yet stored, shortest first. A killed run loses one batch."""
         missing = sorted((s for s in set(sequences) if not self.path(s).exists()), key=len)
         for start in range(0, len(missing), CHUNK):
-            log.info("making features: %d of %d sequences done", start, len(missing))
+            if len(missing) > QUIET:
+                log.info("making features: %d of %d sequences done", start, len(missing))
             chunk = missing[start : start + CHUNK]
             for index, packed in self.make(chunk):
                 with replacing(self.path(chunk[index])) as scratch:
@@ -101,3 +112,31 @@ class DistogramStore(EmbeddingStore):
             inputs = query_inputs(protein, embedding, padded_size(len(protein)))
             distogram = np.asarray(self.predict(protein, inputs))
             yield index, pack(embedding.hidden, distogram, probabilities=True)
+
+
+class StoredDistograms(DistogramPredictor):
+    """Each bare sequence's is predicted once, for every later process too."""
+
+    def __init__(self, root: Path, weights: Weights) -> None:
+        super().__init__(weights)
+        self.store = DistogramStore(root, weights)
+
+    def __call__(self, query: Protein, inputs: QueryInputs) -> Any:
+        if query.arrays():
+            return super().__call__(query, inputs)
+        self.store.fill([query.sequence])
+        _, distogram = unpack(self.store.packed(query.sequence), probabilities=True)
+        return pad(distogram, len(inputs.attention), 2)
+
+
+def stored_aligner(method: str, weights: Weights, store: EmbeddingStore) -> NetworkAligner:
+    """One that keeps its queries' features and distograms on disk."""
+    aligner = new_aligner(method, weights, store)
+    aligner.encodings.kept = LRUCache(ENCODING_BYTES, size_in_bytes)
+    if "ndthreader" in weights.networks:
+        reader = ndthreader_of(aligner)
+        if not isinstance(reader.distogram, StoredDistograms):
+            reader.distogram = StoredDistograms(store.directory.parent, weights)
+        if isinstance(aligner, AdmmAligner):
+            aligner.second.distogram = reader.distogram
+    return aligner

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jaxthread.io.weights import Weights, read_weights, write_weights
 from train import hosts
-from train.calibrate import calibrate
+from train.calibrate import LONGEST, calibrate
 from train.dataset import Dataset, TooLittleDataError
 from train.knn import with_cells
 from train.loop import Schedule
@@ -42,7 +42,7 @@ def fitted(data: Dataset, weights: Weights, parts: tuple[str, ...], choices: Cho
     """A small set of structures may be enough to fine-tune on, and yet too small for this."""
     try:
         cells = with_cells(data, weights) if "knn" in parts else weights
-        return calibrate(data, cells, min(choices.max_length, 256), parts)
+        return calibrate(data, cells, min(choices.max_length, LONGEST), parts)
     except TooLittleDataError as error:
         start = None if choices.unfreeze and "knn" in parts else choices.start
         outcome = "kept from the starting weights" if start else "not fitted"

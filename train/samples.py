@@ -74,6 +74,14 @@ def linker(rng: np.random.Generator) -> str:
     return "".join(rng.choice(DISORDERED, int(rng.exponential(25))))
 
 
+def scrambled(letters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Shuffled, or now and then a repeat of a few of them."""
+    letters = rng.permutation(letters)
+    if rng.random() >= 0.3:
+        return letters
+    return np.resize(rng.choice(letters[: rng.integers(1, 6)], rng.integers(2, 60)), len(letters))
+
+
 def cropped(table: np.ndarray, size: int, middle: float) -> np.ndarray:
     start = int(np.clip(middle - size / 2, 0, max(0, len(table) - size)))
     return table[start : start + size]
@@ -164,12 +172,7 @@ class Samples:
             mutate(table, rng.uniform(0, MOST_MUTATIONS), rng)
         if not decoy:
             return Sample(table, folds)
-        letters = rng.permutation(table["letter"])
-        if rng.random() < 0.3:
-            letters = np.resize(
-                rng.choice(letters[: rng.integers(1, 6)], rng.integers(2, 60)), len(letters)
-            )
-        table["letter"], table["source"] = letters, -1
+        table["letter"], table["source"] = scrambled(table["letter"], rng), -1
         return Sample(table, frozenset())
 
     def with_profile(self, sample: Sample, name: str, rng: np.random.Generator) -> Sample:
@@ -196,8 +199,8 @@ class Samples:
         placed = np.isfinite(table["carbons"][:, 0, 0]) & (np.arange(size) < len(sample.table))
         table["carbons"][~placed], table["torsions"][len(sample.table) :] = 0, np.nan
         folds = np.array(sorted(map(self.fold_numbers.__getitem__, sample.folds)), np.int32)
-        labels = (table[name] for name in Truth._fields[2:-1])
-        return Truth(table["carbons"], placed, *labels, pad(folds[:MOST_FOLDS], MOST_FOLDS))
+        labels = {name: table[name] for name in Truth._fields if name not in ("placed", "folds")}
+        return Truth(placed=placed, folds=pad(folds[:MOST_FOLDS], MOST_FOLDS), **labels)
 
 
 def counted_pairs(truth: Truth) -> Bool[Any, "batch residue residue"]:

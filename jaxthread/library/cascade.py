@@ -1,14 +1,16 @@
 """Search in three stages: a key for each protein, products through the CRF, the whole aligner."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxthread.aligners.decoding import Decoding
 from jaxthread.aligners.encodings import Prepared
 from jaxthread.aligners.loading import screen_of
 from jaxthread.aligners.networks import NetworkAligner
@@ -18,6 +20,7 @@ from jaxthread.library.indexing import in_groups, summarise
 from jaxthread.library.ranking import MOST_DOMAINS, best, leaders, uncovered
 from jaxthread.library.store import Entry, Library, open_library
 from jaxthread.values.alignment import Alignment
+from jaxthread.values.calibration import Calibration
 from jaxthread.values.errors import InputError
 from jaxthread.values.hit import Hit
 from jaxthread.values.proteins import Protein
@@ -109,23 +112,39 @@ class Search:
         self.entries = screening.entries if screening else library.entries()
         quarter = int(np.clip(len(self.entries) // 4, *CANDIDATES))
         self.candidates = max(quarter, len(self.entries) // 10, 4 * shortlist)
+        self.joint: Calibration | None = None
+        """What scores the shortlist from both stages, if the weights have that for this aligner."""
+        if screening and screening.screen.calibration.joint and aligner.METHOD == "ndthreader":
+            self.joint = screening.screen.calibration
 
-    def align(self, query: Prepared[Protein], chosen: Sequence[int]) -> dict[int, Alignment]:
-        found: dict[int, Alignment] = {}
-        for group in in_groups(chosen):
+    def align(
+        self, query: Prepared[Protein], screened: Mapping[int, float]
+    ) -> dict[int, Alignment]:
+        """The templates that have these log-odds from the screen."""
+        found, how = {}, Decoding()
+        for group in in_groups(screened):
             templates = [self.library.template(self.entries[i]) for i in group]
             pairs = [(query, t) for t in self.aligner.encode_templates(templates)]
-            found.update(zip(group, self.aligner.align(pairs), strict=True))
+            for i, template, outputs in zip(
+                group, templates, self.aligner.predict(pairs), strict=True
+            ):
+                found[i] = self.aligner.calibrated(query.protein, template, outputs, how)
+                if self.joint:
+                    found[i] = replace(
+                        found[i], score=self.joint.joint_log_odds(screened[i], outputs)
+                    )
         return found
 
+    def evalue(self, score: float, by: NetworkAligner) -> float:
+        return len(self.entries) * (self.joint or by.calibration).false_share(score)
+
     def hit(self, alignment: Alignment, by: NetworkAligner) -> Hit:
-        evalue = len(self.entries) * by.calibration.false_share(alignment.score)
         estimates = alignment.probability, alignment.expected_tm
         return Hit(
             alignment.template.name,
             *estimates,
             alignment,
-            evalue,
+            self.evalue(alignment.score, by),
             "full" if by is self.aligner else "screen",
         )
 
@@ -133,10 +152,10 @@ class Search:
         """Scores for at least the `top` best (0 for all)."""
         (query,) = self.aligner.encode_queries([protein])
         if (screening := self.screening) is None:
-            return Ranking(query, {}, self.align(query, range(len(self.entries))))
+            return Ranking(query, {}, self.align(query, dict.fromkeys(range(len(self.entries)), 0)))
         (sketched,), whole = screening.screen.encode_queries([protein]), range(len(protein))
         scores = screening.candidates(sketched, whole, self.candidates)
-        full = self.align(query, list(scores)[: self.shortlist])
+        full = self.align(query, dict(islice(scores.items(), self.shortlist)))
 
         # One domain's many relatives can crowd out another's, so what is left gets its own search.
         searched: list[range] = []
@@ -147,9 +166,11 @@ class Search:
                 break
             searched.append(regions[0])
             ranked = list(screening.candidates(sketched, regions[0], self.candidates // 2))
-            full |= self.align(
-                query, [i for i in ranked[: -(-self.shortlist // 4)] if i not in full]
-            )
+            new = [i for i in ranked[: -(-self.shortlist // 4)] if i not in full]
+            # A hit's score is that of the whole query, however it was found.
+            unseen = [i for i in new if i not in scores]
+            known = dict(zip(unseen, screening.log_odds(sketched, whole, unseen), strict=True))
+            full |= self.align(query, {i: scores[i] if i in scores else known[i] for i in new})
 
         if not 0 < top <= len(scores):
             wanted = highest(screening.cosines(sketched, whole), top or len(self.entries))

@@ -1,4 +1,4 @@
-"""From a network's outputs to probabilities, by three small logistic models."""
+"""From a network's outputs to probabilities, by small logistic models."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -89,6 +89,10 @@ def linear(features: np.ndarray, coefficients: tuple[float, ...]) -> np.ndarray:
     return features[..., : len(coefficients)] @ coefficients
 
 
+def unless_empty(log_odds: np.ndarray, outputs: Outputs) -> float:
+    return float(log_odds if len(outputs.pairs) else min(float(log_odds), 2 * TAIL_SCORES[0]))
+
+
 @dataclass(frozen=True)
 class Calibration:
     """Coefficients of the first so many features. The defaults pass the raw outputs through."""
@@ -98,6 +102,9 @@ class Calibration:
     same_fold: tuple[float, ...] = (1.0, -5.0)
     tail: tuple[float, ...] = ()
     """The log of the share of other folds that score above each of `TAIL_SCORES`."""
+    joint: tuple[float, ...] = ()
+    """The screen's alone: a shortlisted hit's log-odds, from the screen's and then NDThreader's
+    `fold_features`. With it, `tail` is that of the whole search."""
 
     def of_pairs(self, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's confidence, and what it should add to the TM-score, times the length."""
@@ -105,8 +112,12 @@ class Calibration:
         return sigmoid(linear(features, self.right_pair)), sigmoid(linear(features, self.pair_tm))
 
     def log_odds(self, outputs: Outputs) -> float:
-        log_odds = float(linear(fold_features(outputs), self.same_fold))
-        return log_odds if len(outputs.pairs) else min(log_odds, 2 * TAIL_SCORES[0])
+        return unless_empty(linear(fold_features(outputs), self.same_fold), outputs)
+
+    def joint_log_odds(self, screened: float, outputs: Outputs) -> float:
+        return unless_empty(
+            linear(np.append(screened, fold_features(outputs)), self.joint), outputs
+        )
 
     def false_share(self, score: float) -> float:
         """Past the measured scores it falls by e for each unit, which true log-odds guarantee."""
