@@ -177,7 +177,7 @@ def report(
             f"{split}: {len(found)} of {len(usable)} queries {against}", [*found.values()]
         )
 
-        # Few folds that training lacks have two superfamilies, so these queries need only two levels.
+        # Few folds that training lacks have two superfamilies, so two levels are enough here.
         new = [
             i
             for i, row in enumerate(rows)

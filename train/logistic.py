@@ -14,7 +14,7 @@ RIDGE = 1e-6
 def logistic(
     features: np.ndarray | Sequence[np.ndarray], targets: ArrayLike, weights: ArrayLike
 ) -> tuple[float, ...]:
-    """Fit `sigmoid(features @ w).mean()` to each target: one row of an array, or a group of rows."""
+    """Fit `sigmoid(features @ w).mean()` to each target: an array's row, or a group of rows."""
     if isinstance(features, np.ndarray):
         rows, sizes = features, np.ones(len(features), int)
     else:

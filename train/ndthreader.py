@@ -1,5 +1,7 @@
 """Training NDThreader end to end, on predicted distograms and now and then on true ones."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
@@ -24,7 +26,8 @@ def with_own_distances(query: DistanceInputs, batch: Example, key: PRNGKeyArray)
     chance, error = (jax.random.uniform(key, (len(truth.placed), 1, 1)) for key in keys[:2])
     betas = truth.carbons[:, :, BETA]
     betas += error * jax.random.normal(keys[2], betas.shape)
-    known = binned(distances(betas), EDGES, 0.4 + error[..., None] / 2)
+    blur: Any = 0.4 + error[..., None] / 2
+    known = binned(distances(betas), EDGES, blur)
     real = truth.placed & ~truth.disordered & batch.related()[:, None]
     given = real[:, :, None] & real[:, None] & (chance < WITH_OWN_DISTANCES)
     fine, coarse = jnp.split(query.distogram, [BINS], -1)

@@ -53,7 +53,9 @@ class RestraintTask(PairTask):
 
         groups = by_size(list(map(varied, items)), lambda item: item.room)
         self.source = replace(self.source, by_size=groups)
-        self.fresh = jax.jit(lambda key, *inputs: self.model.init(key, *self.inputs(*inputs, None)))
+        self.fresh = jax.jit(
+            lambda key, frozen, batch: self.model.init(key, *self.inputs(frozen, batch, None))
+        )
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"aligner": self.features.weights.fingerprint("ndthreader")}

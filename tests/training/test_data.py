@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from jaxthread.values.calibration import sigmoid
-from train.calibrate import logistic
+from train.logistic import logistic
 from train.references import balanced, candidates, remote
 from train.splits import split_superfamilies
 from train.tables import Pair

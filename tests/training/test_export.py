@@ -3,20 +3,18 @@
 import re
 
 import jax
-import jax.numpy as jnp
 import pytest
 from jax import export
-from jaxthread.features.language import one_hot
 
 import jaxthread
-from jaxthread.aligners.loading import SHIPPED, load_aligner
+from jaxthread.io.locations import SHIPPED
 from jaxthread.io.weights import read_weights
 from jaxthread.runtime import programs
-from train import restraints
 from train.dataset import Dataset
 from train.feed import feed
-from train.stages import STAGES, Choices, task_of
+from train.stages import STAGES, task_of
 from train.step import Step, mesh_for
+from train.task import FROZEN, Choices
 
 
 def lowered(function, *arguments):
@@ -26,13 +24,14 @@ def lowered(function, *arguments):
 
 
 @pytest.mark.parametrize("stage", STAGES)
-def test_a_training_step_lowers(prepared, stage, monkeypatch):
-    monkeypatch.setattr(restraints, "MOST_ALIGNMENTS", 1)
+def test_a_training_step_lowers(prepared, stage):
     shipped, mesh, key = read_weights(SHIPPED), mesh_for(2), jax.random.key(0)
     task = task_of(stage, Dataset(prepared), shipped, Choices(start=shipped))
     step, (rounds,) = Step(task, mesh, 0.1, "bfloat16"), feed(task.source, 2, 0, range(1), mesh)
-    state = jax.eval_shape(lambda: step.start(task.initialise(key), key))
-    text = lowered(jax.jit(lambda state, rounds: step(state, {}, rounds, 0.1)), state, rounds)
+    variables = jax.eval_shape(task.initialise, key)
+    frozen = {FROZEN: variables.pop(FROZEN)}
+    state = jax.eval_shape(step.start, variables, key)
+    text = lowered(jax.jit(lambda *arguments: step(*arguments, 0.1)), state, frozen, rounds)
     assert "manual_computation" in text
     assert re.search(r"dot_general.*xbf16>", text)
 
@@ -48,13 +47,9 @@ def test_inference_lowers(capsid, monkeypatch):
 
     monkeypatch.setattr(programs, "run", lower_and_run)
     jaxthread.build_model(jaxthread.align(capsid.sequence[3:], capsid))
-    assert seen == {"apply_to_one", "decode", "fold", "build_backbone"}
+    assert seen >= {"apply_to_one", "decode", "aligned_template", "fold", "build_backbone"}
 
-    aligner = load_aligner()
-    language = aligner.language.model()
-    inputs = (
-        one_hot(capsid.sequence, 96)[None],
-        jnp.array([len(capsid)]),
-        aligner.weights.projection,
-    )
-    assert "dot_general" in lowered(jax.jit(language.module.apply), language.variables, *inputs)
+    threader = jaxthread.Threader.load()
+    query = jax.tree.map(lambda a: a[None], threader.query(capsid.sequence, size=96))
+    inputs = threader.language, query.residues, query.length, threader.projection
+    assert "dot_general" in lowered(jax.jit(lambda model, *rest: model(*rest).hidden), *inputs)

@@ -20,7 +20,9 @@ from jaxthread import InputError
 from jaxthread.nets import resnets
 from train.feed import AXIS, plan
 from train.loop import fit
+from train.stages import config_of
 from train.step import make_optimiser
+from train.task import Choices
 
 
 def one_device():
@@ -136,3 +138,17 @@ def test_a_run_of_format_1_resumes(tmp_path):
         manager.save(11, args=ocp.args.StandardSave(state))
     (tmp_path / "run.json").write_text('{"seed": 0}')
     assert 0 < abs(flat(fit(Diagonals(), SCHEDULE, tmp_path)) - flat(variables)).max() < 0.05
+
+
+def test_a_run_of_format_2_resumes_with_its_own_sizes(unbroken, tmp_path):
+    checkpoints = iter(range(2))
+    with pytest.raises(StopIteration):
+        fit(Diagonals(lambda: next(checkpoints)), SCHEDULE, tmp_path, one_device())
+    older = {"format": 2, "seed": 0, "batches": 8, "cells": 72, "drnf": {"width": 24}, "pairs": "0"}
+    (tmp_path / "run.json").write_text(json.dumps(older))
+    task = Diagonals()
+    assert_array_equal(flat(fit(task, SCHEDULE, tmp_path, one_device())), unbroken[1])
+    assert len(task.loaded) < len(unbroken[2].loaded)
+    assert config_of("drnf", Choices(), tmp_path).width == 24
+    with pytest.raises(InputError, match=r"other settings or data \(seed"):
+        fit(Diagonals(), replace(SCHEDULE, seed=1), tmp_path)

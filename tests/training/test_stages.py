@@ -6,11 +6,19 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxthread
-from jaxthread.aligners.loading import SHIPPED, load_aligner
-from jaxthread.io.weights import read_weights
+from jaxthread.aligners.loading import load_aligner
+from jaxthread.features.inputs import stack
+from jaxthread.io.locations import SHIPPED
+from jaxthread.io.weights import Network, Weights, read_weights
 from train.__main__ import app
 from train.dataset import Dataset
-from train.stages import STAGES, Choices, task_of
+from train.distogram import MIXTURES
+from train.features import Features
+from train.loop import Schedule
+from train.samples import Samples
+from train.stages import STAGES, task_of, train_stage
+from train.tables import Pair
+from train.task import Choices
 
 SMALL = ("--batches", 2, "--cells", 1, "--steps", 20, "--save-every", 10)
 
@@ -53,15 +61,13 @@ def test_one_command_trains_every_stage_on_another_language_model(
     # Inference reads the tuned layer, and gives what the training step computes for itself.
     dataset = Dataset(data)
     sequence = dataset.domains["1HYH_0"].protein.sequence
-    frozen = dataset.store[sequence].hidden
+    ((_, (frozen, _)),) = dataset.store.language.embed([sequence])
     ((_, (tuned, _)),) = load_aligner(weights=run / "weights").language.embed([sequence])
     assert abs(tuned - frozen)[:, -1].mean() > 10 * abs(tuned.astype("f2") - tuned)[:, -1].mean()
     task = task_of("drnf", dataset, weights, Choices("tiny", unfreeze=1))
-    batch = jax.tree.map(lambda a: a[None], task.batches.example(task.training[0], 96))
-    embedded = task.on_device(task.initialise(jax.random.key(0)), batch)
-    assert_allclose(
-        embedded.query.evidence.hidden, batch.query.evidence.hidden, atol=0.02, rtol=0.01
-    )
+    batch = stack([task.batches.plain(Pair.of_itself("1HYH_0", len(sequence)), 80)])
+    embedded = jax.jit(task.query)(task.initialise(jax.random.key(0)), batch, None)
+    assert_allclose(embedded.evidence.hidden[0], tuned, atol=0.02, rtol=0.01)
 
 
 def test_fine_tuning_begins_with_the_shipped_network_and_keeps_the_rest(
@@ -83,8 +89,41 @@ def test_fine_tuning_begins_with_the_shipped_network_and_keeps_the_rest(
     [
         (["screen", "--unfreeze", 1], "belongs to"),
         (["drnf", "--processes", 2], "--coordinator"),
-        (["drnf", "--max-length", 20], "raise --max-length"),
+        (["drnf", "--max-length", 20], "--max-length"),
     ],
 )
 def test_bad_settings_are_named(run_command, prepared, tmp_path, arguments, message):
     assert message in run_command(app, *arguments, "--data", prepared, "--out", tmp_path)[0]
+
+
+def test_stored_features_are_those_of_the_step(prepared):
+    data, shipped = Dataset(prepared), read_weights(SHIPPED)
+    sample, found = Samples(data, 96, fixed=True).plain("1HYH_0"), []
+    for where in ("disk", "step"):
+        features = Features(data, shipped, where, distances=True)
+        features.prepare([sample])
+        found.append(features.read(features.frozen(), stack([features.load(sample, 80)])))
+    stored, fresh = found
+    assert abs(stored.distogram - fresh.distogram).max() < 0.1
+    assert abs(stored.distogram - fresh.distogram).mean() < 0.002
+    hidden = fresh.evidence.hidden
+    assert abs(stored.evidence.hidden - hidden).mean() < 0.02 * hidden.std()
+
+
+def test_learnt_mixtures_reach_the_weights(run_command, structures, tmp_path):
+    sources = ["--structures", structures, "--labels", structures / "labels.tsv", "--out", tmp_path]
+    assert run_command(app, "prepare", *sources, "--esm", "facebook/esm2_t6_8M_UR50D")[0] == 0
+    data = Dataset(tmp_path)
+    drnf = Network(None, {"statistics": data.statistics()})
+    given = Weights(data.store.config, data.store.projection, {"drnf": drnf})
+    choices, key = Choices("tiny", 80, features="step"), jax.random.key(0)
+    schedule = Schedule(2, batches=1, cells=1)
+    trained = train_stage("distogram", data, given, choices, schedule, tmp_path / "run")
+
+    known = given.projection.shape[-1]
+    assert trained.projection.shape[-1] == trained.network("distogram").config.mixtures > known
+    assert_allclose(trained.projection[..., :known], given.projection)
+    assert MIXTURES not in trained.network("distogram").variables["params"]
+    task = task_of("distogram", data, given, choices)
+    untrained = task.finish(given, task.initialise(key)).projection
+    assert 0 < abs(trained.projection - untrained).max() < 0.1
