@@ -29,5 +29,5 @@ def logistic(
         slope = share * (mean - truth) / (mean * (1 - mean)) / sizes
         return value + RIDGE * w @ w, (slope[group] * each * (1 - each)) @ rows + 2 * RIDGE * w
 
-    fitted = minimize(loss, np.zeros(rows.shape[1]), jac=True)
+    fitted = minimize(loss, np.zeros(rows.shape[1]), jac=True, tol=1e-7)
     return tuple(fitted.x.round(4).tolist())

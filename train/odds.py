@@ -21,6 +21,8 @@ SURE = float(np.log(0.9 / 0.1))
 SURE_PRECISION = 0.98
 HIGHEST_DECOY = float(np.log(0.4 / 0.6))
 """Under a half, with a margin for the decoys that were not tried."""
+DECOY_WEIGHT = 3
+"""A fit that tells decoys apart is better than one that must be lowered for every hit."""
 MOST_CAUTION = 1.5
 """One wrong label should not cost every hit more log-odds than this."""
 
@@ -69,6 +71,7 @@ def same_fold(pairings: Population, whole: Population) -> tuple[float, ...]:
     """`pairings` are a part of `whole`, or a sample of it."""
     true, false = (whole.stands_for[whole.related == side].sum() for side in (True, False))
     weights = pairings.stands_for * np.where(pairings.related, PRIOR / true, (1 - PRIOR) / false)
+    weights[pairings.decoy] *= DECOY_WEIGHT
     return logistic(pairings.features, pairings.related, weights)
 
 

@@ -10,6 +10,10 @@ from jaxthread.values.proteins import Protein
 
 PRIOR = 0.02
 """The share of templates taken to have the query's fold before looking at them."""
+TWILIGHT = 0.3
+"""More identity than this, over the shorter protein, is evidence by itself."""
+SHORT = 40
+"""A shorter protein counts as this long, since a few residues may be identical by chance."""
 TAIL_SCORES = np.arange(-10.0, 5.0, 2)
 
 
@@ -82,7 +86,11 @@ def pair_features(outputs: Outputs) -> Float[np.ndarray, "pair feature"]:
 def fold_features(outputs: Outputs) -> Float[np.ndarray, " feature"]:
     shorter = min(outputs.query_length, outputs.template_length)
     expected = float(outputs.marginals.sum())
-    return np.array([outputs.relatedness, 1, expected / shorter, np.log((expected + 1) / 50)])
+    identity = float(outputs.marginals @ outputs.identical) / max(shorter, SHORT)
+    close = 10 * max(0, identity - TWILIGHT)
+    return np.array(
+        [outputs.relatedness, 1, expected / shorter, np.log((expected + 1) / 50), close]
+    )
 
 
 def linear(features: np.ndarray, coefficients: tuple[float, ...]) -> np.ndarray:
