@@ -80,7 +80,7 @@ def report_disorder(reader: NdthreaderAligner, folder: Path, chains: list[dict[s
         position = np.arange(len(query))
         unresolved = [letter.islower() for letter in texts[i]]
         inside = np.minimum(position, position[::-1])
-        found.append([np.asarray(predicted.disorder)[: len(query)], -inside, unresolved])
+        found.append(np.array([np.asarray(predicted.disorder)[: len(query)], -inside, unresolved]))
     ours, nearness, truth = np.hstack(found)
     print_table(
         f"Disorder in {len(texts)} chains: {truth.sum():.0f} of {len(truth)} residues",

@@ -21,7 +21,9 @@ def in_context(
     case: Case, companions: Sequence[str], rng: np.random.Generator
 ) -> tuple[Protein, int]:
     """The longer query, and where the domain starts in it."""
-    tag, linker, other = (some[rng.integers(len(some))] for some in (TAGS, LINKERS, companions))
+    tag, linker, other = (
+        some[int(rng.integers(len(some)))] for some in (TAGS, LINKERS, companions)
+    )
     before, after = (tag, linker + other) if rng.random() < 0.5 else (tag + other + linker, "")
     return Protein(name=case.query.name, sequence=before + case.query.sequence + after), len(before)
 

@@ -83,7 +83,7 @@ def outcome(
         [sensitivity([i for i in some if related[i] != OTHER], related) for some in kept],
         [related[i] != OTHER for i in sure_hits(ranking) if related[i] != SELF],
         [(evalues <= cut).sum() for cut in EVALUES],
-        target and threading(search, ranking, target, (related != FAMILY) & (related != SELF)),
+        threading(search, ranking, target, ~np.isin(related, [FAMILY, SELF])) if target else None,
     )
 
 
