@@ -89,11 +89,13 @@ def test_fine_tuning_begins_with_the_shipped_network_and_keeps_the_rest(
     [
         (["screen", "--unfreeze", 1], "belongs to"),
         (["drnf", "--processes", 2], "--coordinator"),
-        (["drnf", "--max-length", 20], "--max-length"),
+        (["drnf", "--max-length", 20], "not in the range"),
     ],
 )
 def test_bad_settings_are_named(run_command, prepared, tmp_path, arguments, message):
-    assert message in run_command(app, *arguments, "--data", prepared, "--out", tmp_path)[0]
+    code, _, messages = run_command(app, *arguments, "--data", prepared, "--out", tmp_path)
+    assert code
+    assert message in f"{code} {messages}"
 
 
 def test_stored_features_are_those_of_the_step(prepared):
