@@ -89,7 +89,7 @@ def test_fine_tuning_begins_with_the_shipped_network_and_keeps_the_rest(
     [
         (["screen", "--unfreeze", 1], "belongs to"),
         (["drnf", "--processes", 2], "--coordinator"),
-        (["drnf", "--max-length", 20], "not in the range"),
+        (["drnf", "--max-length", 20], "--max-length"),
     ],
 )
 def test_bad_settings_are_named(run_command, prepared, tmp_path, arguments, message):
