@@ -1,4 +1,4 @@
-"""From a network's outputs to probabilities, by three small logistic models."""
+"""From a network's outputs to probabilities, by small logistic models."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,6 +10,10 @@ from jaxthread.values.proteins import Protein
 
 PRIOR = 0.02
 """The share of templates taken to have the query's fold before looking at them."""
+TWILIGHT = 0.3
+"""More identity than this, over the shorter protein, is evidence by itself."""
+SHORT = 40
+"""A shorter protein counts as this long, since a few residues may be identical by chance."""
 TAIL_SCORES = np.arange(-10.0, 5.0, 2)
 
 
@@ -82,11 +86,19 @@ def pair_features(outputs: Outputs) -> Float[np.ndarray, "pair feature"]:
 def fold_features(outputs: Outputs) -> Float[np.ndarray, " feature"]:
     shorter = min(outputs.query_length, outputs.template_length)
     expected = float(outputs.marginals.sum())
-    return np.array([outputs.relatedness, 1, expected / shorter, np.log((expected + 1) / 50)])
+    identity = float(outputs.marginals @ outputs.identical) / max(shorter, SHORT)
+    close = 10 * max(0, identity - TWILIGHT)
+    return np.array(
+        [outputs.relatedness, 1, expected / shorter, np.log((expected + 1) / 50), close]
+    )
 
 
 def linear(features: np.ndarray, coefficients: tuple[float, ...]) -> np.ndarray:
     return features[..., : len(coefficients)] @ coefficients
+
+
+def unless_empty(log_odds: np.ndarray, outputs: Outputs) -> float:
+    return float(log_odds if len(outputs.pairs) else min(float(log_odds), 2 * TAIL_SCORES[0]))
 
 
 @dataclass(frozen=True)
@@ -98,6 +110,9 @@ class Calibration:
     same_fold: tuple[float, ...] = (1.0, -5.0)
     tail: tuple[float, ...] = ()
     """The log of the share of other folds that score above each of `TAIL_SCORES`."""
+    joint: tuple[float, ...] = ()
+    """The screen's alone: a shortlisted hit's log-odds, from the screen's and then NDThreader's
+    `fold_features`. With it, `tail` is that of the whole search."""
 
     def of_pairs(self, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's confidence, and what it should add to the TM-score, times the length."""
@@ -105,8 +120,12 @@ class Calibration:
         return sigmoid(linear(features, self.right_pair)), sigmoid(linear(features, self.pair_tm))
 
     def log_odds(self, outputs: Outputs) -> float:
-        log_odds = float(linear(fold_features(outputs), self.same_fold))
-        return log_odds if len(outputs.pairs) else min(log_odds, 2 * TAIL_SCORES[0])
+        return unless_empty(linear(fold_features(outputs), self.same_fold), outputs)
+
+    def joint_log_odds(self, screened: float, outputs: Outputs) -> float:
+        return unless_empty(
+            linear(np.append(screened, fold_features(outputs)), self.joint), outputs
+        )
 
     def false_share(self, score: float) -> float:
         """Past the measured scores it falls by e for each unit, which true log-odds guarantee."""
