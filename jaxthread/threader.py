@@ -150,6 +150,8 @@ class Threader(struct.PyTreeNode, eq=False):
             chex.assert_shape(side.residues, (len(side.mask), {20, len(LETTERS)}))
         query, template = jax.tree.map(lambda a: jnp.asarray(a)[None], (query, template))
         hidden, attention = self.language(query.residues, query.length, self.projection)
+        if self.loaded.network("ndthreader").config.template_language:
+            template = template.with_language(self.language(template.residues, template.length)[0])
         configs = (self.loaded.network(name).config for name in TRAINED)
         inputs = QueryInputs(query.evidence(hidden), attention)
         found: tuple[Predicted, Scored] = thread(*configs, self._variables(), inputs, template)

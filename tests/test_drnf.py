@@ -44,7 +44,7 @@ def test_padding_changes_nothing(run, inputs):
     assert_allclose(padded.relatedness, tight.relatedness, atol=2e-3)
 
 
-def test_the_template_does_without_the_language_model(run, inputs):
+def test_the_template_can_do_without_the_language_model(run, inputs):
     query, template = inputs(70)
     assert template.evidence().hidden is None
     assert np.diag(run(query, template).marginals[0]).mean() > 0.7

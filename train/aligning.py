@@ -124,7 +124,7 @@ class AlignerTask(PairTask):
     """The trained network whose per-protein parts this one begins with."""
 
     def __init__(self, data: Dataset, model: Any, choices: Choices, weights: Weights) -> None:
-        sizes = [field.name for field in fields(EncoderConfig) if field.name != "dropout"]
+        sizes = {field.name for field in fields(EncoderConfig)} - {"dropout", "template_language"}
         start = self.START and weights.network(self.START).config
         if start and any(getattr(start, n) != getattr(model.config, n) for n in sizes):
             raise InputError(

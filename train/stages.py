@@ -33,7 +33,7 @@ class Stage(NamedTuple):
     steps: int
     learning_rate: float
     presets: dict[str, dict[str, Any]]
-    """How each differs from the configuration's defaults, which are the `small` preset."""
+    """How each differs from the configuration's defaults, which are the `shipped` preset."""
 
 
 TINY_ENCODERS = {"width": 16, "blocks": 2, "geometry_width": 16, "geometry_rounds": 1}
@@ -58,7 +58,7 @@ STAGES = {
         1200,
         3e-3,
         {
-            "shipped": TRIANGLES
+            "deep": TRIANGLES
             | {"width": 192, "products": 6, "pair_width": 128, "pair_blocks": 12}
             | {"dropout": 0.3, "mixtures": 32, "disorder": True},
             "paper": PAPER_PATCHES,
@@ -71,7 +71,7 @@ STAGES = {
         1600,
         1.5e-3,
         {
-            "shipped": {"pair_width": 32, "pair_blocks": 3, "dilated": True}
+            "deep": {"pair_width": 32, "pair_blocks": 3, "dilated": True}
             | {"shells": 9, "potential_width": 32},
             "paper": PAPER_ENCODERS | {"pair_width": 96, "pair_blocks": 20},
             "tiny": TINY_ENCODERS | {"vector_width": 8, "heads": 1, "rounds": 2, "pair_width": 4},
@@ -90,7 +90,7 @@ STAGES = {
         1000,
         3e-3,
         {
-            "shipped": TRIANGLES | {"pair_width": 96, "pair_blocks": 5, "triangle_width": 32},
+            "deep": TRIANGLES | {"pair_width": 96, "pair_blocks": 5, "triangle_width": 32},
             "paper": PAPER_PATCHES,
             "tiny": TINY_PATCHES,
         },
@@ -143,7 +143,10 @@ def task_of(
 ) -> Task:
     data.read_with(earlier)
     kind = UnfrozenDrnfTask if name == "drnf" and choices.unfreeze else STAGES[name].task
-    return kind(data, config_of(name, choices, out), choices, earlier)
+    config = config_of(name, choices, out)
+    if name in ("drnf", "ndthreader"):
+        config = replace(config, template_language=False)  # Training gives templates none.
+    return kind(data, config, choices, earlier)
 
 
 def schedule_of(

@@ -20,7 +20,7 @@ FROZEN = "frozen"
 """A collection that is too large to be worth saving, and that `initialise` can read again."""
 USUAL_SIZE = 160
 
-Preset = Literal["shipped", "small", "paper", "tiny"]
+Preset = Literal["shipped", "deep", "paper", "tiny"]
 Where = Literal["step", "disk"]
 
 

@@ -78,6 +78,11 @@ class AdmmAligner(NetworkAligner):
         assert second.distances
         return Prepared(query, (first.encoding, second.encoding, second.distances.distogram))
 
-    def prepared_template(self, template: Template) -> Prepared[Template]:
-        stages = self.first, self.second
-        return Prepared(template, tuple(s.prepared_template(template).encoding for s in stages))
+    def templates_need_language(self) -> bool:
+        return self.first.templates_need_language() or self.second.templates_need_language()
+
+    def prepared_template(
+        self, template: Template, embedding: Embedding | None = None
+    ) -> Prepared[Template]:
+        both = (s.prepared_template(template, embedding) for s in (self.first, self.second))
+        return Prepared(template, tuple(prepared.encoding for prepared in both))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -87,7 +88,9 @@ class KnnAligner(NetworkAligner):
         yield from (self.prepared_query(q, None) for q in queries if has_whole_profile(q))
         yield from super().new_queries([q for q in queries if not has_whole_profile(q)], None)
 
-    def encode_templates(self, templates: Sequence[Template]) -> list[Prepared[Template]]:
+    def encode_templates(
+        self, templates: Sequence[Template], kept: Path | None = None
+    ) -> list[Prepared[Template]]:
         """As queries are: it reads no structure."""
         found: Any = self.encode_queries(templates)
         return list(found)

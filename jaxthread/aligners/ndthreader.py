@@ -1,5 +1,9 @@
 """Aligning with the distogram and the end-to-end NDThreader: the stages of a `Threader`, kept."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,15 +13,27 @@ from jaxthread.aligners.compiled import Bound, apply_to_one
 from jaxthread.aligners.embedding import Embedder
 from jaxthread.aligners.encodings import Prepared
 from jaxthread.aligners.networks import NetworkAligner
-from jaxthread.features.inputs import DistanceInputs, QueryInputs, query_inputs
+from jaxthread.features.geometry import alpha_and_beta
+from jaxthread.features.inputs import DistanceInputs, QueryInputs, query_inputs, sequence_arrays
+from jaxthread.io.locations import digest_of_language_model
 from jaxthread.io.weights import Weights
 from jaxthread.nets.distogram import DistogramNet
 from jaxthread.nets.language import Embedding
-from jaxthread.nets.ndthreader import Ndthreader
+from jaxthread.nets.ndthreader import Ndthreader, Structure, chain_of
 from jaxthread.runtime.devices import Replicated
-from jaxthread.runtime.padding import padded_size
+from jaxthread.runtime.files import replacing
+from jaxthread.runtime.padding import pad, padded_size
 from jaxthread.values.distances import BINS
-from jaxthread.values.proteins import Protein
+from jaxthread.values.proteins import Protein, Template
+
+
+def from_vectors(
+    template: Template, vectors: Float[np.ndarray, "residue width"]
+) -> Prepared[Template]:
+    size, trace = padded_size(len(template)), template.alpha_carbons
+    evidence = sequence_arrays(template, size).evidence()
+    chain = chain_of(evidence, pad(vectors.astype(np.float32), size))
+    return Prepared(template, Structure(chain, pad(alpha_and_beta(trace - trace.mean(0)), size)))
 
 
 class DistogramPredictor:
@@ -51,3 +67,34 @@ class NdthreaderAligner(NetworkAligner):
         encoding = apply_to_one(self.model, "encode_query", self.variables.here(), read)
         # The screen and the restraints do as well with half the memory.
         return Prepared(query, encoding, read._replace(distogram=read.distogram.astype("float16")))
+
+    def prepared_template(
+        self, template: Template, embedding: Embedding | None = None
+    ) -> Prepared[Template]:
+        """At 16 bits, so that an encoding read from a library gives the same as a new one."""
+        vectors = super().prepared_template(template, embedding).encoding.chain.vectors
+        return from_vectors(template, vectors[: len(template)].astype(np.float16))
+
+    def encode_templates(
+        self, templates: Sequence[Template], kept: Path | None = None
+    ) -> list[Prepared[Template]]:
+        """Those that cost a pass through the language model are saved, if `kept` can be written."""
+        if kept is None or not self.templates_need_language():
+            return super().encode_templates(templates)
+        folder = kept / f"{self.weights.fingerprint('ndthreader')}-{self.language_digest}"
+        paths = [folder / t.fingerprint[:2] / f"{t.fingerprint[2:]}.npy" for t in templates]
+        found: dict[int, Prepared[Template]] = {}
+        for i, (template, path) in enumerate(zip(templates, paths, strict=True)):
+            with suppress(OSError, ValueError, EOFError):
+                found[i] = from_vectors(template, np.load(path))
+        missing = [i for i in range(len(templates)) if i not in found]
+        encoded = super().encode_templates([templates[i] for i in missing])
+        for i, new in zip(missing, encoded, strict=True):
+            found[i] = new
+            with suppress(OSError), replacing(paths[i]) as scratch:
+                np.save(scratch, new.encoding.chain.vectors[: len(new.protein)].astype(np.float16))
+        return [found[i] for i in range(len(templates))]
+
+    @cached_property
+    def language_digest(self) -> str:
+        return digest_of_language_model(self.language.folder)

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import starmap
+from pathlib import Path
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -11,12 +13,12 @@ import numpy as np
 from jaxthread.aligners.compiled import Score, apply_to_one, decode
 from jaxthread.aligners.decoding import Decoder, Decoding
 from jaxthread.aligners.embedding import Embedder
-from jaxthread.aligners.encodings import EncodedPair, Encodings, Prepared
+from jaxthread.aligners.encodings import EncodedPair, Encodings, P, Prepared
 from jaxthread.features.inputs import stack, structure_arrays
 from jaxthread.io.weights import Weights
 from jaxthread.nets.language import Embedding
 from jaxthread.runtime.devices import Replicated, spread
-from jaxthread.runtime.padding import batches, padded_size
+from jaxthread.runtime.padding import batches, pad, padded_size
 from jaxthread.runtime.progress import tracked
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.calibration import Calibration, Outputs
@@ -50,21 +52,39 @@ class NetworkAligner:
     def prepared_query(self, query: Protein, embedding: Embedding) -> Prepared[Protein]:
         raise NotImplementedError
 
-    def prepared_template(self, template: Template) -> Prepared[Template]:
-        arrays = structure_arrays(template, padded_size(len(template)))
+    def templates_need_language(self) -> bool:
+        return bool(self.weights.network(self.METHOD).config.template_language)
+
+    def prepared_template(
+        self, template: Template, embedding: Embedding | None = None
+    ) -> Prepared[Template]:
+        arrays = structure_arrays(template, size := padded_size(len(template)))
+        if embedding and self.templates_need_language():
+            arrays = arrays.with_language(pad(embedding.hidden, size))
         encoding = apply_to_one(self.model, "encode_template", self.variables.here(), arrays)
         return Prepared(template, jax.device_get(encoding))
+
+    def embedded(
+        self, proteins: Sequence[P], projection: np.ndarray | None = None
+    ) -> Iterator[tuple[P, Embedding]]:
+        """Those that share a sequence pass through the language model once."""
+        groups = defaultdict(list)
+        for protein in proteins:
+            groups[protein.sequence].append(protein)
+        sequences = list(groups)
+        for index, embedding in self.language.embed(sequences, projection):
+            yield from ((protein, embedding) for protein in groups[sequences[index]])
 
     def new_queries(
         self, queries: Sequence[Protein], projection: np.ndarray | None
     ) -> Iterator[Prepared[Protein]]:
-        """Those that share a sequence pass through the language model once."""
-        groups = defaultdict(list)
-        for query in queries:
-            groups[query.sequence].append(query)
-        sequences = list(groups)
-        for index, embedding in self.language.embed(sequences, projection):
-            yield from (self.prepared_query(query, embedding) for query in groups[sequences[index]])
+        return starmap(self.prepared_query, self.embedded(queries, projection))
+
+    def new_templates(self, templates: Sequence[Template]) -> Iterator[Prepared[Template]]:
+        if self.templates_need_language():
+            return starmap(self.prepared_template, self.embedded(templates))
+        small = all(len(template) <= SMALL_TEMPLATE for template in templates)
+        return spread(self.prepared_template, templates, small)
 
     def encode_queries(self, queries: Sequence[Protein]) -> list[Prepared[Protein]]:
         if not self.READS_DISTANCES and any(query.distances for query in queries):
@@ -72,11 +92,11 @@ class NetworkAligner:
         projection = self.weights.projection
         return self.encodings.of("query", queries, lambda new: self.new_queries(new, projection))
 
-    def encode_templates(self, templates: Sequence[Template]) -> list[Prepared[Template]]:
-        small = all(len(template) <= SMALL_TEMPLATE for template in templates)
-        return self.encodings.of(
-            "template", templates, lambda new: spread(self.prepared_template, new, small)
-        )
+    def encode_templates(
+        self, templates: Sequence[Template], kept: Path | None = None
+    ) -> list[Prepared[Template]]:
+        """`kept` is a folder in which the aligner may keep encodings between runs."""
+        return self.encodings.of("template", templates, self.new_templates)
 
     def predict(
         self, encoded_pairs: Sequence[EncodedPair], decoding: Decoding | None = None

@@ -1,6 +1,7 @@
 """The search's screen, as an aligner that is quick and rough."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -82,7 +83,9 @@ class ScreenAligner(NetworkAligner):
     def prepared(self, template: Template, vectors: np.ndarray) -> Prepared[Template]:
         return Prepared(template, sketch(dequantise(vectors)))
 
-    def encode_templates(self, templates: Sequence[Template]) -> list[Prepared[Template]]:
+    def encode_templates(
+        self, templates: Sequence[Template], kept: Path | None = None
+    ) -> list[Prepared[Template]]:
         summaries = spread(self.summarise, templates)
         return [self.prepared(t, s.vectors) for t, s in zip(templates, summaries, strict=True)]
 

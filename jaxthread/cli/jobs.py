@@ -11,7 +11,7 @@ from jaxthread.io.alignments import as_fasta, as_text, one_word
 from jaxthread.io.coordinates import as_pdb
 from jaxthread.io.handoff import handoff_files
 from jaxthread.io.hits import as_table
-from jaxthread.io.locations import language_folder, weights_folder
+from jaxthread.io.locations import digest_of_language_model, language_folder, weights_folder
 from jaxthread.io.overwriting import Inputs
 from jaxthread.io.results import holds_results, write_results
 from jaxthread.io.text import read_text
@@ -25,22 +25,13 @@ NOTHING_FITS = "no template is likely to have this fold"
 log = logging.getLogger(__name__)
 
 
-def digest_of_language_model(folder: Path | None) -> list[str]:
-    """By its contents. With no folder it is the hub's, which the weights name."""
-    digests = []
-    if named := language_folder(folder):
-        for name in ("config.json", "model.safetensors"):
-            with (named / name).open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digests
-
-
 def digest_of_run(
     library: Library, weights: Path | None, language_model: Path | None, *settings: object
 ) -> str:
     """Changes with anything, the query aside, that would change a result."""
     config = read_text(weights_folder(weights) / "config.json")
-    parts = __version__, library.digest(), config, digest_of_language_model(language_model)
+    language = digest_of_language_model(language_folder(language_model))
+    parts = __version__, library.digest(), config, language
     return hashlib.sha256(repr((parts, settings)).encode()).hexdigest()
 
 

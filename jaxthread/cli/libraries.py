@@ -12,7 +12,7 @@ from jaxthread.cli.arguments import Language, MaskPlddt, Weights, check_folder, 
 from jaxthread.io.hits import joined_tables
 from jaxthread.io.structure import is_structure_file, structure_files
 from jaxthread.io.text import STANDARD_STREAM, write_text
-from jaxthread.library.indexing import Shard, add_files, remask, remasked, summarise
+from jaxthread.library.indexing import Shard, add_files, encode_fully, remask, remasked, summarise
 from jaxthread.library.store import is_library, open_library
 from jaxthread.runtime.files import real
 from jaxthread.values.errors import InputError
@@ -34,7 +34,7 @@ def index(
     ] = False,
     full: Annotated[
         bool,
-        typer.Option("--full", help="Compare each file's contents, not only its size and time."),
+        typer.Option("--full", help="Compare contents, and run the language model on each chain."),
     ] = False,
     mask_plddt: MaskPlddt = None,
     weights: Weights = None,
@@ -58,6 +58,8 @@ def index(
             summarise(library, screen)
             with library.writing():
                 library.forget_summaries(but=screen.weights.fingerprint("screen"))
+        if full and aligner.templates_need_language():
+            encode_fully(library, aligner)
         log.info("%s: %d chains", output, len(library.entries()))
 
 

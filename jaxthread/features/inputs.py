@@ -38,6 +38,18 @@ class StructureArrays(SequenceArrays):
     trusted: Float[Any, "*batch residue"]
     """0 for a residue that may not be matched, and otherwise 1."""
 
+    def with_language(self, hidden: Any) -> "EmbeddedStructure":
+        return EmbeddedStructure(**vars(self), hidden=hidden)
+
+
+class EmbeddedStructure(StructureArrays):
+    """A template that has passed through the language model."""
+
+    hidden: Float[Any, "*batch residue layer width"]
+
+    def evidence(self, hidden: Any = None) -> "Evidence":
+        return super().evidence(self.hidden)
+
 
 class Evidence(NamedTuple):
     """What both sides have."""
@@ -45,7 +57,7 @@ class Evidence(NamedTuple):
     length: Int[Any, "*batch"]
     residues: Float[Any, "*batch residue 21"]
     hidden: Float[Any, "*batch residue layer width"] | None
-    """The language model's layers, which only a query has."""
+    """The language model's layers, which a template may lack."""
     profile: Float[Any, "*batch residue 2 20"]
 
 

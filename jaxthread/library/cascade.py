@@ -124,7 +124,8 @@ class Search:
         found, how = {}, Decoding()
         for group in in_groups(screened):
             templates = [self.library.template(self.entries[i]) for i in group]
-            pairs = [(query, t) for t in self.aligner.encode_templates(templates)]
+            encoded = self.aligner.encode_templates(templates, self.library.encodings)
+            pairs = [(query, template) for template in encoded]
             for i, template, outputs in zip(
                 group, templates, self.aligner.predict(pairs), strict=True
             ):

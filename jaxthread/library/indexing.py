@@ -23,6 +23,7 @@ from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Template
 
 if TYPE_CHECKING:
+    from jaxthread.aligners.networks import NetworkAligner
     from jaxthread.aligners.screen import ScreenAligner
 
 T = TypeVar("T")
@@ -180,6 +181,13 @@ def add_files(
         )
     if names and not library.entries():
         raise InputError(f"{source}: none of its structure files can be a template")
+
+
+def encode_fully(library: Library, aligner: "NetworkAligner") -> None:
+    """Make now the encodings that searches would otherwise make as they need them."""
+    entries = sorted(library.entries(), key=lambda entry: entry.length)
+    for group in in_groups(tracked(entries, len(entries), "Running the language model")):
+        aligner.encode_templates([library.template(entry) for entry in group], library.encodings)
 
 
 def summarise(library: Library, screen: "ScreenAligner") -> None:

@@ -5,6 +5,7 @@ It holds each chain as it was read, and the screen's summary of it under each se
 
 import hashlib
 import json
+import shutil
 import sqlite3
 import zlib
 from collections import Counter
@@ -16,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
+from jaxthread.runtime.files import replacing
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Atoms, Profile, Template
 
@@ -127,6 +129,8 @@ def open_library(folder: Path | None, create: bool = False) -> Iterator["Library
 class Library:
     def __init__(self, database: sqlite3.Connection, folder: Path | None, create: bool) -> None:
         self.run, self.database, self.folder = database.execute, database, folder
+        self.encodings = folder and folder / "encodings"
+        """Where the aligner keeps its encodings of the chains that have reached it."""
         self.run("PRAGMA foreign_keys = ON")
         self.run(f"PRAGMA mmap_size = {2**40}")
         if create and self.version() < FORMAT:
@@ -254,7 +258,7 @@ class Library:
         self.run("DELETE FROM summaries WHERE chain = ?", [entry.id])
 
     def absorb(self, other: "Library") -> None:
-        """Add the files of `other`, with their summaries."""
+        """Add the files of `other`, with their summaries and encodings."""
         chains = "SELECT id, name, chain, text, arrays FROM chains WHERE file = ?"
         summaries = "SELECT weights, keys, vectors FROM summaries WHERE chain = ?"
         with self.writing():
@@ -269,6 +273,10 @@ class Library:
                         self.add_summary(new, *row)
             for folder, trail in other.trails().items():
                 self.set_trail(folder, trail)
+        if self.encodings and other.encodings:
+            for path in other.encodings.glob("*/*/[!.]*.npy"):
+                with replacing(self.encodings / path.relative_to(other.encodings)) as scratch:
+                    shutil.copyfile(path, scratch)
 
     def add_summary(self, chain: int, weights: str, keys: bytes, vectors: bytes) -> None:
         self.run(

@@ -23,6 +23,8 @@ class EncoderConfig:
     geometry_width: int = 96
     geometry_rounds: int = 3
     dropout: float = 0.3
+    template_language: bool = True
+    """Whether an aligner was trained to read the language model on the template's side too."""
 
 
 def mask_of(evidence: Evidence) -> Float[Array, "batch residue"]:
@@ -65,7 +67,7 @@ class Encoders(nn.Module):
         self.trunk = ResNet1D(config.blocks)
 
     def template_features(self, template: StructureArrays) -> tuple[Array, Shape]:
-        """Each residue's features, from the template's geometry and sequence alone."""
+        """Each residue's features, and the shape that they were made from."""
         shape = jax.vmap(shape_of)(template.alpha_carbons, template.length)
         evidence = template.evidence()
         x = self.evidence(evidence) + self.from_geometry(self.geometry(shape))
