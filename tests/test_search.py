@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import jaxthread
+from jaxthread.aligners.loading import load_aligner
 from jaxthread.io.coordinates import write_chain
 from jaxthread.io.locations import SHIPPED
 from jaxthread.io.structure import read_template
@@ -100,6 +101,19 @@ def test_shards_merge_to_the_result_of_one_run(command, capsid, other, folder, t
         command(*searching, tmp_path / "merged", "--shard", f"{i}/3", "-o", table)
     whole = command(*searching, folder)[1]
     assert (command("merge", *tables)[1], whole.count("\n")) == (whole, 17)
+
+
+def test_kept_encodings_give_the_same_and_belong_to_one_language_model(
+    capsid, library, monkeypatch
+):
+    first, aligner = jaxthread.search(capsid.sequence, library, shortlist=2), load_aligner()
+    for key in [key for key in aligner.encodings.kept if key[0] == "template"]:
+        del aligner.encodings.kept[key]
+    monkeypatch.setattr(aligner, "prepared_template", None)
+    assert outcome(jaxthread.search(capsid.sequence, library, shortlist=2)) == outcome(first)
+    monkeypatch.setattr(aligner, "language_digest", "another")
+    with pytest.raises(TypeError, match="not callable"):
+        jaxthread.search(capsid.sequence, library, shortlist=2)
 
 
 @pytest.mark.parametrize("writable", [True, False])

@@ -11,9 +11,12 @@ import optax
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxthread import crf
+from jaxthread.features.inputs import StructureArrays
 from jaxthread.io.weights import Weights
+from jaxthread.nets.drnf import Drnf
 from jaxthread.nets.encoders import PARTS, EncoderConfig
 from jaxthread.nets.loss import PAIR_WEIGHTS, pair_terms, weighted
+from jaxthread.nets.ndthreader import Ndthreader
 from jaxthread.nets.pairs import lattice_of, product_heads
 from jaxthread.values.errors import InputError
 from train.batches import Batches, Example, by_size
@@ -82,7 +85,11 @@ class PairTask:
         self.data, self.model = data, model
         self.features = Features(data, weights, choices.where(), self.DISTANCES)
         samples = Samples(data, choices.max_length, self.features.on_disk)
-        self.batches = Batches(samples, self.features, self.DECOYS)
+        self.templates = None
+        """For an aligner that began with a language model on the template's side, and keeps it."""
+        if isinstance(model, Drnf | Ndthreader) and model.config.template_language:
+            self.templates = Features(data, weights, choices.where(), distances=False)
+        self.batches = Batches(samples, self.features, self.DECOYS, self.templates)
         # Pairs of one SCOP class make hard negatives for each other.
         self.source = Source(
             by_size(self.batches.items, lambda item: item.room),
@@ -102,7 +109,17 @@ class PairTask:
 
     def query(self, variables: Variables, batch: Example, key: PRNGKeyArray | None) -> Any:
         """The network's input, inside the step. There is a `key` only in training."""
-        return self.features.read(variables[FROZEN], batch.query)
+        return self.features.read(self.frozen(variables), batch.query)
+
+    def template(self, variables: Variables, batch: Example) -> StructureArrays:
+        if self.templates is None:
+            return batch.template
+        return self.templates.embedded(
+            self.frozen(variables), batch.template, batch.stored_template
+        )
+
+    def frozen(self, variables: Variables) -> dict[str, Any]:
+        return dict(variables[FROZEN])
 
     def measure(self, variables: Variables, batch: Example) -> dict[str, Array]:
         """Each for every example, or for the whole batch."""
@@ -148,7 +165,7 @@ class AlignerTask(PairTask):
     def loss(self, variables: Variables, batch: Example, key: PRNGKeyArray) -> tuple[Array, Terms]:
         model = self.model.bind(variables, rngs={"dropout": key})
         query = model.encode_query(self.query(variables, batch, key))
-        template = model.encode_template(batch.template)
+        template = model.encode_template(self.template(variables, batch))
         count, related = len(batch.partners), batch.related()
         rows, columns, found = hardest_negatives(query.chain, template.chain, batch)
         scored = model.score(
@@ -167,6 +184,7 @@ class AlignerTask(PairTask):
         return weighted(terms, self.LOSS_WEIGHTS), terms
 
     def measure(self, variables: Variables, batch: Example) -> dict[str, Array]:
-        scored = self.model.bind(variables)(self.query(variables, batch, None), batch.template)
+        sides = self.query(variables, batch, None), self.template(variables, batch)
+        scored = self.model.bind(variables)(*sides)
         found, matches = crf.max_accuracy_path(scored.marginals).matches, batch.matches()
         return {"recall": (found * matches).sum((1, 2)) / matches.sum((1, 2))}

@@ -12,6 +12,7 @@ from jaxthread.features.inputs import StructureArrays, stack
 from jaxthread.runtime.padding import padded_size
 from jaxthread.values.errors import InputError
 from train.features import Features, Query
+from train.packing import Packed
 from train.samples import Sample, Samples, Truth
 from train.tables import Pair
 
@@ -42,6 +43,7 @@ class Example(NamedTuple):
     partners: Int[Any, "*batch query"]
     """The reference's template residue for each of the query's, or -1."""
     truths: tuple[Truth, Truth]
+    stored_template: Packed | None = None
 
     def matches(self) -> Bool[Array, "*batch query template"]:
         found: Array = self.partners[..., None] == np.arange(self.template.mask.shape[-1])
@@ -91,8 +93,15 @@ def evened_out(pairs: Sequence[Pair], rng: np.random.Generator) -> list[Pair]:
 
 
 class Batches:
-    def __init__(self, samples: Samples, features: Features, decoys: float = 0) -> None:
-        """`decoys` is their share of the examples."""
+    def __init__(
+        self,
+        samples: Samples,
+        features: Features,
+        decoys: float = 0,
+        templates: Features | None = None,
+    ) -> None:
+        """`decoys` is their share of the examples. `templates` gives theirs features too."""
+        self.stored_templates = templates if templates and templates.on_disk else None
         self.samples, self.features, data = samples, features, samples.data
         if not data.pairs["train"]:
             raise InputError("the data has no training pairs")
@@ -114,6 +123,9 @@ class Batches:
         queries = dict.fromkeys((item.pair.query, item.decoy) for item in self.items)
         features.prepare(samples.fixed_query(*query) for query in queries)
         features.prepare(samples.plain(pair.query) for pair in self.validation)
+        if self.stored_templates:
+            used = {pair.template for pair in (*pairs, *self.validation)}
+            self.stored_templates.prepare(map(samples.fixed_template, used))
 
     def item(self, pair: Pair, rng: np.random.Generator, decoy: bool = False) -> Item:
         template = min(self.samples.length(pair.template), self.samples.max_length)
@@ -132,25 +144,33 @@ class Batches:
         if kept.sum() >= min(FEWEST_MATCHES, len(kept)):
             partners[places[0][kept]] = places[1][kept]
         truths = self.samples.truth(query, size), self.samples.truth(template, size)
-        return Example(
-            self.features.load(query, size), template.as_template(size), partners, truths
+        stored = (
+            self.stored_templates.load(template, size).stored if self.stored_templates else None
         )
+        sides = self.features.load(query, size), template.as_template(size)
+        return Example(*sides, partners, truths, stored)
 
     def varied(self, item: Item, size: int, rng: np.random.Generator) -> Example:
         pair, samples, matches = item.pair, self.samples, item.pair.matches()
         middle = matches[int(rng.uniform(0.3, 0.7) * len(matches))] if len(matches) else [None] * 2
         avoided = samples.data.domains[pair.template].folds
         query = samples.query(pair.query, size, rng, item.decoy, middle=middle[0], avoided=avoided)
-        template = samples.template(pair.template, size, rng, middle=middle[1], avoided=query.folds)
+        if self.stored_templates:
+            template = samples.with_profile(
+                samples.fixed_template(pair.template), pair.template, rng
+            )
+        else:
+            template = samples.template(
+                pair.template, size, rng, middle=middle[1], avoided=query.folds
+            )
         return self.example(query, template, matches, size)
 
     def load(self, items: Sequence[Item], size: int, rng: np.random.Generator) -> Example:
         return stack([self.varied(item, size, rng) for item in items])
 
     def plain(self, pair: Pair, size: int) -> Example:
-        query, template = map(self.samples.plain, pair[:2])
-        resolved = template._replace(table=template.table[~template.table["disordered"]])
-        return self.example(query, resolved, pair.matches(), size)
+        query, template = self.samples.plain(pair.query), self.samples.resolved(pair.template)
+        return self.example(query, template, pair.matches(), size)
 
     def for_validation(self, count: Callable[[int], int]) -> Iterator[tuple[Example, int]]:
         """Of one size, so that it compiles once, and with neither variation nor profiles."""

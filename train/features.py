@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxthread.features.inputs import DistanceInputs, QueryInputs, SequenceArrays
+from jaxthread.features.inputs import DistanceInputs, QueryInputs, SequenceArrays, StructureArrays
 from jaxthread.io.locations import language_folder
 from jaxthread.io.weights import Weights
 from jaxthread.nets.distogram import DistogramNet
@@ -71,6 +71,13 @@ class Features:
             return inputs
         network = DistogramNet(self.weights.network("distogram").config)
         return network.bind(frozen["distogram"]).read(inputs)[0]
+
+    def embedded(
+        self, frozen: dict[str, Any], template: StructureArrays, stored: Packed | None
+    ) -> StructureArrays:
+        if stored:
+            return template.with_language(unpack(stored, probabilities=False)[0])
+        return template.with_language(frozen["language"](template.residues, template.length).hidden)
 
     def specimen(self, frozen: dict[str, Any], query: Query) -> Any:
         """Zeros in the shape of `read`'s result."""

@@ -93,7 +93,10 @@ class Samples:
     def __init__(self, data: Dataset, max_length: int, fixed: bool) -> None:
         self.data, self.max_length, self.fixed = data, max_length, fixed
         self.table, self.profile = cache(self._table), cache(self._profile)
-        self.fixed_query = cache(self._fixed_query)
+        self.fixed_query, self.fixed_template = (
+            cache(self._fixed_query),
+            cache(self._fixed_template),
+        )
         every = data.domains.items()
         self.companions = sorted(
             (len(d.protein), name) for name, d in every if d.part == "train" and not d.cluster
@@ -112,6 +115,10 @@ class Samples:
         rng = np.random.default_rng(zlib.crc32(name.encode()))
         return self.varied(name, self.planned(name, rng), rng, decoy=decoy)
 
+    def _fixed_template(self, name: str) -> Sample:
+        sample = self.resolved(name)
+        return sample._replace(table=cropped(sample.table, self.max_length, len(sample.table) / 2))
+
     def length(self, name: str) -> int:
         domain = self.data.domains[name]
         return len(domain.full or domain.protein)
@@ -126,6 +133,10 @@ class Samples:
 
     def plain(self, name: str) -> Sample:
         return Sample(self.table(name), self.data.domains[name].folds)
+
+    def resolved(self, name: str) -> Sample:
+        table, folds = self.plain(name)[:2]
+        return Sample(table[~table["disordered"]], folds)
 
     def varied(
         self,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from jaxtyping import PRNGKeyArray
 
 from jaxthread.io.weights import CONFIGS, Network, Weights
+from jaxthread.nets.encoders import EncoderConfig
 from jaxthread.values.errors import InputError
 from train.dataset import Dataset
 from train.distogram import DistogramTask
@@ -135,7 +136,8 @@ def config_of(name: str, choices: Choices, out: Path | None = None) -> Any:
         return CONFIGS[name](**sizes)
     if choices.start:
         return choices.start.network(name).config
-    return CONFIGS[name](**STAGES[name].presets.get(choices.preset, {}))
+    config = CONFIGS[name](**STAGES[name].presets.get(choices.preset, {}))
+    return replace(config, template_language=False) if isinstance(config, EncoderConfig) else config
 
 
 def task_of(
@@ -143,10 +145,7 @@ def task_of(
 ) -> Task:
     data.read_with(earlier)
     kind = UnfrozenDrnfTask if name == "drnf" and choices.unfreeze else STAGES[name].task
-    config = config_of(name, choices, out)
-    if name in ("drnf", "ndthreader"):
-        config = replace(config, template_language=False)  # Training gives templates none.
-    return kind(data, config, choices, earlier)
+    return kind(data, config_of(name, choices, out), choices, earlier)
 
 
 def schedule_of(

@@ -16,7 +16,6 @@ from jaxthread.io.weights import Network, Weights
 from jaxthread.nets.drnf import DrnfConfig
 from jaxthread.nets.language import TunedConfig
 from jaxthread.values.errors import InputError
-from train.batches import Example
 from train.dataset import Dataset
 from train.drnf import DrnfTask
 from train.task import FROZEN, Choices, Variables
@@ -61,11 +60,10 @@ class UnfrozenDrnfTask(DrnfTask):
         variables[FROZEN]["language"] = self.language
         return variables
 
-    def query(self, variables: Variables, batch: Example, key: PRNGKeyArray | None) -> Any:
+    def frozen(self, variables: Variables) -> dict[str, Any]:
         model = variables[FROZEN]["language"]
         params = model.params | changed(model.params, variables["params"][CHANGES])
-        frozen = variables[FROZEN] | {"language": model.replace(params=params)}
-        return self.features.read(frozen, batch.query)
+        return {**variables[FROZEN], "language": model.replace(params=params)}
 
     def finish(self, weights: Weights, variables: Variables) -> Weights:
         """Remove the changes from DRNF's trained variables, and make the tuned layers of them."""
