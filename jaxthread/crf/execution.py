@@ -24,7 +24,6 @@ CELLS_AT_ONCE = 1_500_000
 SCALAR_COST = 3
 DIAGONAL_COST = 32
 STRIP_COST = 1500
-UNROLLED = 1
 
 # Other releases get the ordinary, slower loop until the tests have passed on them with the hint.
 KERNEL_HINT_TESTED = jaxlib.version.__version_info__[:2] == (0, 10)
@@ -89,7 +88,7 @@ def few_at_a_time(function: Callable[..., T], lattices: Lattice, *others: Any) -
 def all_at_once(function: Callable[..., T], lattices: Lattice, *others: Any) -> T:
     """For an accelerator: the fewest, widest steps."""
     _, rows, columns = lattices.matches.shape
-    layout = Strips(rows, columns, max(2, min(rows, columns)), one_kernel=False, unrolled=UNROLLED)
+    layout = Strips(rows, columns, max(2, min(rows, columns)), one_kernel=False)
     return in_lanes(function, layout, lattices, *others)
 
 

@@ -64,8 +64,6 @@ class Strips:
     slots: int
     one_kernel: bool
     """Whether to ask XLA to compile each strip's scan as a single function."""
-    unrolled: int = 1
-    """So many diagonals make one turn of that scan."""
 
     @property
     def by_template(self) -> bool:

@@ -117,8 +117,7 @@ def sweep(
 
         def scan() -> Any:
             carry = [nothing] * 3, nothing, running
-            inputs = cells, inflow, extra
-            carry, outputs = lax.scan(step, carry, inputs, reverse=backward, unroll=layout.unrolled)
+            carry, outputs = lax.scan(step, carry, (cells, inflow, extra), reverse=backward)
             return *outputs, carry[-1]
 
         stored, outflow, counted = as_one_kernel(scan) if layout.one_kernel else scan()
