@@ -109,7 +109,8 @@ def test_two_hosts_read_half_each_and_resume_after_one_is_killed(unbroken, tmp_p
     port = free_port()
     both = [start(tmp_path, port, process, 2) for process in range(2)]
     loaded = [int(process.communicate(timeout=200)[0].split()[-1]) for process in both]
-    assert loaded == [left // 2 + 1] * 2  # and the specimen
+    # One more to initialise on, and on each of two devices a batch of each size to compile for.
+    assert loaded == [left // 2 + 1 + 2 * (2 + 1)] * 2
     assert_allclose(history(tmp_path), history(unbroken[0]), atol=1e-4)
 
 
@@ -144,7 +145,14 @@ def test_a_run_of_format_2_resumes_with_its_own_sizes(unbroken, tmp_path):
     checkpoints = iter(range(2))
     with pytest.raises(StopIteration):
         fit(Diagonals(lambda: next(checkpoints)), SCHEDULE, tmp_path, one_device())
-    older = {"format": 2, "seed": 0, "batches": 8, "cells": 72, "drnf": {"width": 24}, "pairs": "0"}
+    older = {
+        "format": 2,
+        "seed": 0,
+        "batches": 8,
+        "cells": 1920,
+        "drnf": {"width": 24},
+        "pairs": "0",
+    }
     (tmp_path / "run.json").write_text(json.dumps(older))
     task = Diagonals()
     assert_array_equal(flat(fit(task, SCHEDULE, tmp_path, one_device())), unbroken[1])

@@ -15,7 +15,7 @@ from jaxthread import crf
 from jaxthread.nets.resnets import ResNet2D
 from train import hosts
 from train.loop import Schedule, fit
-from train.task import Source
+from train.task import USUAL_SIZE, Source
 
 SCHEDULE = Schedule(12, learning_rate=0.03, save_every=3)
 BROKEN = 13
@@ -34,7 +34,7 @@ class Diagonals:
     """Learns to align along a noisy diagonal. One of its examples holds a NaN."""
 
     def __init__(self, at_checkpoint=lambda: None):
-        self.source = Source({6: range(100), 8: range(100, 130)}, self.load, cells=72)
+        self.source = Source({6: range(100), 8: range(100, 130)}, self.load, cells=12 * USUAL_SIZE)
         self.loaded, self.at_checkpoint = [], at_checkpoint
 
     def load(self, items, size, rng):
