@@ -106,5 +106,8 @@ class GeometryNet(nn.Module):
             own, offered = jnp.split(nn.Dense(2 * half)(nn.LayerNorm()(x)), 2, axis=-1)
             heard = jax.vmap(lambda values, index: values[index])(offered, shape.neighbours)
             messages = nn.relu(nn.Dense(half)(shape.edges) + heard + own[:, :, None])
-            x = x + nn.Dense(self.width)(2 * (messages * shape.shares[..., None]).sum(2))
+            # XLA's CPU backend adds slices far faster than it reduces a middle axis.
+            each = range(messages.shape[2])
+            mean = sum(messages[:, :, k] * shape.shares[:, :, k, None] for k in each)
+            x = x + nn.Dense(self.width)(2 * jnp.asarray(mean))
         return nn.LayerNorm()(x)
