@@ -1,14 +1,24 @@
 """A 3D model of the query's backbone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.proteins import Atoms, Template
 
 ATOMS = ("N", "CA", "C", "O", "CB")
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """A part of the query that folds by itself. It need not be continuous in sequence."""
+
+    residues: Int[np.ndarray, " member"]
+    """Counted from 0, in order."""
+    templates: tuple[str, ...]
+    """The names of those that it was built on, best first; none if it was built without."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,6 +32,12 @@ class Model:
     """The predicted lDDT of each C-alpha, from 0 to 1."""
     alignments: tuple[Alignment, ...]
     """Those that it was built from."""
+    pae: Float[np.ndarray, "residue residue"] | None = field(default=None, kw_only=True)
+    """The expected error of residue j, in angstroms, once residue i is laid on the truth."""
+    domains: tuple[Domain, ...] = field(default=(), kw_only=True)
+    """In the order of their first residues. Linkers and disordered ends belong to none."""
+    disorder: Float[np.ndarray, " residue"] | None = field(default=None, kw_only=True)
+    """The probability that an experiment would not resolve each residue."""
 
     @property
     def alpha_carbons(self) -> Float[np.ndarray, "residue 3"]:
