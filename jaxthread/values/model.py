@@ -1,4 +1,4 @@
-"""A 3D model of the query's backbone."""
+"""A 3D model of the query."""
 
 from dataclasses import dataclass, field
 
@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxthread.values.alignment import Alignment
-from jaxthread.values.proteins import Atoms, Template
+from jaxthread.values.atoms import ATOM_NAMES
+from jaxthread.values.proteins import Atoms, Template, residue_indices
 
 ATOMS = ("N", "CA", "C", "O", "CB")
 
@@ -23,8 +24,6 @@ class Domain:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Side chains are not built."""
-
     sequence: str
     atoms: Float[np.ndarray, "residue 5 3"]
     """`ATOMS`, in angstroms, in the first template's frame. A glycine's CB is NaN."""
@@ -32,6 +31,8 @@ class Model:
     """The predicted lDDT of each C-alpha, from 0 to 1."""
     alignments: tuple[Alignment, ...]
     """Those that it was built from."""
+    heavy_atoms: Float[np.ndarray, "residue 15 3"] | None = field(default=None, kw_only=True)
+    """`atoms`, the rest of the side chain, and OXT, as `atom_names` says; NaN where it has none."""
     pae: Float[np.ndarray, "residue residue"] | None = field(default=None, kw_only=True)
     """The expected error of residue j, in angstroms, once residue i is laid on the truth."""
     domains: tuple[Domain, ...] = field(default=(), kw_only=True)
@@ -43,15 +44,24 @@ class Model:
     def alpha_carbons(self) -> Float[np.ndarray, "residue 3"]:
         return self.atoms[:, 1]
 
+    @property
+    def atom_names(self) -> np.ndarray:
+        """[residue, 15]: the PDB's name for each slot of `heavy_atoms`."""
+        return ATOM_NAMES[residue_indices(self.sequence)].astype(str)
+
     def as_template(self) -> Template:
         """Chain A, numbered from 1."""
-        residues, kinds = np.nonzero(np.isfinite(self.atoms[..., 0]) & (np.array(ATOMS) != "CA"))
+        atoms = self.atoms
+        if self.heavy_atoms is not None:
+            atoms = np.concatenate([atoms, self.heavy_atoms[:, len(ATOMS) :]], axis=1)
+        names = self.atom_names[:, : atoms.shape[1]]
+        residues, slots = np.nonzero(np.isfinite(atoms[..., 0]) & (names != "CA"))
         return Template(
             name="model",
             sequence=self.sequence,
             alpha_carbons=self.alpha_carbons,
             numbers=tuple(str(i + 1) for i in range(len(self.sequence))),
-            atoms=Atoms(residues, np.array(ATOMS, "S4")[kinds], self.atoms[residues, kinds]),
+            atoms=Atoms(residues, names[residues, slots].astype("S4"), atoms[residues, slots]),
             plddt=100 * self.confidence,
         )
 
