@@ -5,17 +5,28 @@ share a number, and takes the last letter of a name such as HISE for a part of t
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 
 import gemmi
 
 from jaxthread.io.plddt import is_measured, is_prediction
-from jaxthread.io.residues import WATERS, Entry, Row, Site, atom_name
+from jaxthread.io.residues import (
+    WATERS,
+    Entry,
+    Header,
+    Site,
+    atom_name,
+    may_be_ligand,
+    one_line,
+    to_motion,
+)
 from jaxthread.values.errors import InputError
 
-HEADER_RECORDS = ("SEQRES", "MODRES", "CRYST1", "EXPDTA", "TITLE", "PARENT")
+HEADER_RECORDS = ("SEQRES", "MODRES", "CRYST1", "EXPDTA", "TITLE", "PARENT", "COMPND", "HETNAM")
+LINE_NUMBER = re.compile(r"(?<=^.{72})\d\w{3} *\d+[A-Z]?\s*$")
+"""Old entries use columns 73-80 for their id and a line number."""
 NEVER_RENAMED = {"ALA", "GLY", "ILE", "LEU", "MET", "PHE", "PRO", "SER", "THR", "TRP", "VAL"}
 """No force field gives these a fourth letter, so one that follows them belongs to the chain."""
 NUMBER = re.compile(r"(-?\d+) *([A-Z]?)", re.ASCII)
@@ -34,7 +45,8 @@ def first_model(text: str) -> tuple[list[str], list[list[str]]]:
                 raise InputError(f"line {number} ends before its coordinates do, in column 54")
             parts[-1].append(line)
         elif record in ("REMARK", "ANISOU"):
-            continue
+            if line.startswith("REMARK 350"):
+                header.append(line)
         elif record.startswith(HEADER_RECORDS):
             header.append(line)
         elif record.startswith("TER"):
@@ -57,7 +69,7 @@ def residue_number(field: str, previous: str) -> str:
     return str(int(re.sub("[A-Z]", "", previous)) + 1)
 
 
-def atom_rows(parts: Sequence[Sequence[str]]) -> Iterator[tuple[Site, list[Row]]]:
+def residue_lines(parts: Sequence[Sequence[str]]) -> Iterator[tuple[Site, list[str]]]:
     runs = [
         (part, list(run))
         for part, lines in enumerate(parts)
@@ -72,25 +84,64 @@ def atom_rows(parts: Sequence[Sequence[str]]) -> Iterator[tuple[Site, list[Row]]
         name, hetero = first[17:edge].strip().upper(), first[0] in "Hh"
         # Some old files count their lines in the segment's columns.
         segment = "" if first[72:80].strip().isdigit() else first[72:76].strip()
-        yield (
-            Site(first[edge:22].strip(), number, name, hetero, segment, part),
-            [
-                (atom_name(a[12:16]), a[16].strip(), a[30:38], a[38:46], a[46:54], a[60:66])
-                for a in run
-            ],
-        )
+        yield Site(first[edge:22].strip(), number, name, hetero, segment, part), run
+
+
+def read_header(lines: Sequence[str], described: gemmi.Structure) -> Header:
+    plain = [LINE_NUMBER.sub("", line).rstrip() for line in lines]
+
+    def joined(pieces: Iterable[str]) -> str:
+        """A line that ends in a hyphen goes on without a space."""
+        return one_line(re.sub(r"-\n *", "-", "\n".join(pieces)))
+
+    title, compound = (
+        joined(line[10:] for line in plain if line.startswith(record))
+        for record in ("TITLE", "COMPND")
+    )
+    molecules = {
+        chain.strip(): name
+        for name, chains in re.findall(r"MOLECULE: ?([^;]*); CHAIN: ?([^;]*)", compound)
+        for chain in chains.split(",")
+    }
+    named = groupby(
+        (line for line in plain if line.startswith("HETNAM")), itemgetter(slice(11, 14))
+    )
+    return Header(
+        title or ("" if "MOL_ID" in compound else compound),
+        molecules,
+        {code.strip(): joined(line[15:] for line in run) for code, run in named},
+        [
+            [({*g.chains}, to_motion(o.transform)) for g in one.generators for o in g.operators]
+            for one in described.assemblies
+        ],
+    )
 
 
 def read_pdb(text: str) -> Entry:
     header, parts = first_model(text)
-    # Old entries use columns 73-80 for a line number.
     described = gemmi.read_pdb_string("".join(f"{line[:72]:<80}\n" for line in header))
+    residues = list(residue_lines(parts))
     return Entry(
-        atom_rows(parts),
+        (
+            (
+                site,
+                [
+                    (atom_name(a[12:16]), a[16].strip(), a[30:38], a[38:46], a[46:54], a[60:66])
+                    for a in run
+                ],
+            )
+            for site, run in residues
+        ),
         {entity.name: entity.full_sequence for entity in described.entities},
         {residue.res_id.name: residue.parent_comp_id for residue in described.mod_residues},
         is_measured(described.cell, dict(described.info.items()).get("_exptl.method", "")),
         # ESMFold and OpenFold begin with CASP's record of the templates used.
         any(line.upper().startswith("PARENT") for line in header)
         or is_prediction(line for line in header if line.upper().startswith("TITLE")),
+        [
+            (site, [(a[12:16], a[16].strip(), a[76:78], a[30:38], a[38:46], a[46:54]) for a in run])
+            for site, run in residues
+            if may_be_ligand(site)
+        ],
+        read_header(header, described),
     )

@@ -1,16 +1,18 @@
 """Amino acids from the rows of a coordinate file, whatever its format and whoever named them."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 import gemmi
+import numpy as np
 
 from jaxthread.features.geometry import LONGEST_STEP
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import AMINO_ACIDS
+from jaxthread.values.surroundings import Motion
 
 STANDARD = dict(
     zip(
@@ -41,6 +43,10 @@ SHORTEST_STEP = 2.4
 
 Row = tuple[str, str, str | float, str | float, str | float, str | float]
 """An atom's `atom_name`, alternate location, x, y, z and B-factor."""
+HeteroRow = tuple[str, str, str, str | float, str | float, str | float]
+"""An atom's name as written, alternate location, element, x, y and z."""
+Assembly = Sequence[tuple[Collection[str], Motion]]
+"""Sets of chains, by the author's ids, each with a motion that puts them in it."""
 
 
 class Site(NamedTuple):
@@ -57,6 +63,18 @@ class Site(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Header:
+    """What a file says of its molecules."""
+
+    title: str = ""
+    molecules: Mapping[str, str] = field(default_factory=dict)
+    """Each chain's name."""
+    components: Mapping[str, str] = field(default_factory=dict)
+    """The chemical name behind each residue's code."""
+    assemblies: Sequence[Assembly] = ()
+
+
+@dataclass(frozen=True)
 class Entry:
     """What matters in a coordinate file's first model."""
 
@@ -69,6 +87,9 @@ class Entry:
     """Whether it has a unit cell or an experimental method."""
     predicted: bool = False
     """Whether it says that its B-factors are pLDDT."""
+    heterogens: Sequence[tuple[Site, Sequence[HeteroRow]]] = ()
+    """The residues for which `may_be_ligand` holds, with their atoms of every element."""
+    header: Header = field(default_factory=Header)
 
 
 class Residue(NamedTuple):
@@ -112,6 +133,25 @@ def parent_letter(name: str, parents: Mapping[str, str]) -> str | None:
     """The code of the residue or of its parent; None if it is no known amino acid."""
     declared = None if name in ("SEC", "PYL") else STANDARD.get(parents.get(name, ""))
     return STANDARD.get(name) or declared or unmodified_letter(name) or tabulated_letter(name)
+
+
+@cache
+def is_monomer(name: str) -> bool:
+    known = gemmi.find_tabulated_residue(name)
+    return bool(unmodified_letter(name)) or (known is not None and known.is_nucleic_acid())
+
+
+def may_be_ligand(site: Site) -> bool:
+    """Simulation programs write ions and cofactors as ATOM records."""
+    return (site.hetero or not is_monomer(site.name)) and not site.name.startswith(WATERS)
+
+
+def one_line(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def to_motion(transform: gemmi.Transform) -> Motion:
+    return np.vstack([np.c_[transform.mat.tolist(), transform.vec.tolist()], [0, 0, 0, 1]])
 
 
 @lru_cache(maxsize=4096)

@@ -12,6 +12,7 @@ from jaxthread.io.mmcif import read_mmcif
 from jaxthread.io.pdb import read_pdb
 from jaxthread.io.plddt import plddt_of
 from jaxthread.io.residues import Entry, Site, atom_name
+from jaxthread.io.surroundings import with_surroundings
 from jaxthread.io.text import read_text, without_gz
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Atoms, Template
@@ -44,6 +45,7 @@ def to_template(name: str, chain: Chain, entry: Entry) -> Template:
         deposited=chain.deposited,
         b_factors=b_factors,
         plddt=None if b_factors is None else plddt_of(entry, residues, b_factors),
+        description=entry.header.molecules.get(residues[0].site.chain) or entry.header.title,
     )
 
 
@@ -86,10 +88,11 @@ def read_chains(path: Path) -> list[Template]:
         entry = read_entry(text, plain.suffix)
         if not (found := protein_chains(entry)):
             raise InputError("no protein chain (expected PDB or mmCIF with C-alpha atoms)")
-        return [
+        templates = [
             to_template(f"{plain.stem}_{chain.id}" if len(found) > 1 else plain.stem, chain, entry)
             for chain in found
         ]
+        return with_surroundings(entry, found, templates)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 

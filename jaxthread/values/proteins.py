@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float, Int
 from jaxthread.values.distances import Distances
 from jaxthread.values.errors import InputError
 from jaxthread.values.numbering import place_resolved, residues_between
+from jaxthread.values.surroundings import Surroundings
 
 AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"
 """The column order of every per-amino-acid array. Index 20 stands for any other letter."""
@@ -111,6 +112,10 @@ class Template(Protein):
     """From 0 to 100, if this is a predicted structure."""
     note: str | None = None
     """Why this chain of its file was used, if there was a choice."""
+    description: str = ""
+    """The protein's name or else the entry's title, on one line, if the file gives either."""
+    surroundings: Surroundings | None = None
+    """Its ligands and assembly; None if its source does not keep them."""
 
     def extent(self) -> str:
         return f"{self.numbers[0]}-{self.numbers[-1]}"
@@ -197,6 +202,15 @@ class Template(Protein):
             chosen = self.atoms.names == name.encode()
             positions[self.atoms.residues[chosen]] = self.atoms.positions[chosen]
         return positions
+
+    def all_atoms(self) -> tuple[Int[np.ndarray, " atom"], Float[np.ndarray, "atom 3"]]:
+        """Each atom's residue and position: the C-alphas, then `atoms`."""
+        if self.atoms is None:
+            return np.arange(len(self)), self.alpha_carbons
+        return (
+            np.concatenate([np.arange(len(self)), self.atoms.residues]),
+            np.concatenate([self.alpha_carbons, self.atoms.positions]),
+        )
 
     def arrays(self) -> list[np.ndarray]:
         return [*super().arrays(), self.alpha_carbons]
