@@ -17,6 +17,11 @@ LEAST_OVERLAP = 0.5
 """Of the shorter sequence."""
 
 
+def counted(length: int) -> tuple[str, ...]:
+    """The numbers of a chain that has none of its own."""
+    return tuple(map(str, range(1, length + 1)))
+
+
 def residues_between(numbers: Sequence[str], span: str) -> Int[np.ndarray, " kept"]:
     """The indices of the residues from one author's number to another.
 

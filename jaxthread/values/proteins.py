@@ -116,6 +116,8 @@ class Template(Protein):
     """The protein's name or else the entry's title, on one line, if the file gives either."""
     surroundings: Surroundings | None = None
     """Its ligands and assembly; None if its source does not keep them."""
+    reference: str | None = None
+    """For a bare trace, the public entry that has the rest of it, such as "pdb:5mdh_A"."""
 
     def extent(self) -> str:
         return f"{self.numbers[0]}-{self.numbers[-1]}"
