@@ -8,6 +8,7 @@ from typing import NamedTuple
 from jaxthread.aligners.pairing import LIKELY
 from jaxthread.api import build_model
 from jaxthread.io.alignments import as_fasta, as_text, one_word
+from jaxthread.io.companions import carried_summary, companion_files
 from jaxthread.io.coordinates import as_pdb
 from jaxthread.io.handoff import handoff_files
 from jaxthread.io.hits import as_table
@@ -57,12 +58,14 @@ class Job(NamedTuple):
             "alignments.txt": as_text(alignments),
             "alignments.fasta": as_fasta(alignments),
             "model.pdb": as_pdb(model.as_template()),
+            **companion_files(model),
             **{f"handoff/{name}": text for name, text in handoff_files(model).items()},
             "report.html": report(hits, model),
         }
         folder = write_results(self.folder, self.query, self.digest(), files, inputs)
         log.info(
-            "%s: best template %s, probability %.2f, model's predicted lDDT %.2f%s",
+            "%s: best template %s, probability %.2f, model's predicted lDDT %.2f%s%s",
             *(folder, one_word(hits[0].name), hits[0].probability, model.confidence.mean()),
+            carried_summary(model),
             "" if hits[0].probability >= LIKELY else f"; {NOTHING_FITS}",
         )

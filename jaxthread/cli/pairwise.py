@@ -1,6 +1,8 @@
 """The commands for templates that the user has chosen."""
 
 import logging
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +10,7 @@ import typer
 
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
 from jaxthread.aligners.pairing import align_to_best, further_hits
-from jaxthread.api import build_model, ready_aligner, say_masked
+from jaxthread.api import build_model, read_alignments, ready_aligner, say_masked
 from jaxthread.cli.arguments import (
     Distances,
     IsProtein,
@@ -26,10 +28,17 @@ from jaxthread.cli.arguments import (
     usable_queries,
 )
 from jaxthread.io.coordinates import check_model_path
-from jaxthread.io.formats import Format, check_format, style_of, write_model
+from jaxthread.io.formats import Format, check_format, style_of, write_beside, write_model, write_pae
 from jaxthread.io.handoff import write_handoff
 from jaxthread.io.sources import as_choices, as_query, only, with_distances
-from jaxthread.io.text import STANDARD_STREAM
+from jaxthread.io.text import STANDARD_STREAM, is_stream
+from jaxthread.io.alignments import one_word
+from jaxthread.io.companions import carried_summary
+from jaxthread.io.overwriting import check_not_input
+from jaxthread.io.residues import one_line
+from jaxthread.runtime.files import real
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.model import Model
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Protein, Template
 
@@ -104,12 +113,26 @@ def align(
         emit_alignments(found, form, output, inputs)
 
 
+def say_left_out(built: Model) -> None:
+    labels: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for one in built.left_out:
+        labels[one_word(one.template), one.reason].append(one_line(one.label))
+    for (template, reason), some in labels.items():
+        log.info("%s: %s left out: %s", template, ", ".join(some), reason)
+
+
 def model(
     query: Annotated[str, typer.Argument(help="A FASTA file of one protein, or a sequence.")],
-    templates: Annotated[list[Path], typer.Argument(help="One or more PDB or mmCIF files.")],
     output: Annotated[
         Path, typer.Option("-o", "--output", help="A .pdb or .cif file; - is stdout.")
     ],
+    templates: Annotated[
+        list[Path] | None,
+        typer.Argument(help="One or more PDB or mmCIF files. A PIR alignment may name its own."),
+    ] = None,
+    alignment: Annotated[
+        Path | None, typer.Option(help="Your own, to be followed: FASTA, a3m, PIR or Clustal.")
+    ] = None,
     chain: Chain = None,
     residues: Residues = None,
     anchors: Anchors = None,
@@ -117,6 +140,12 @@ def model(
     is_protein: IsProtein = False,
     mask_plddt: MaskPlddt = None,
     seed: Seed = 0,
+    pae: Annotated[
+        Path | None, typer.Option(help="A JSON file for the predicted aligned error.")
+    ] = None,
+    replacement: Annotated[
+        Path | None, typer.Option(help="A .pdb or .cif file for molecular replacement.")
+    ] = None,
     handoff: Annotated[
         Path | None, typer.Option(help="A folder for other programs' inputs.")
     ] = None,
@@ -124,26 +153,50 @@ def model(
     weights: Weights = None,
     language_model: Language = None,
 ) -> None:
-    """Build the query's backbone on the templates. Side chains are not built."""
-    check_model_path(output)
+    """Build a model on the templates. Their ligands and assembly go in files beside it."""
+    templates, outputs = templates or [], [path for path in (output, pae, replacement) if path]
+    for path in filter(None, (output, replacement)):
+        check_model_path(path)
     check_folder(handoff)
-    inputs = checked_inputs(output, query, distances, *templates, weights, language_model)
+    if len({*map(real, outputs)}) < len(outputs):
+        raise InputError("-o, --pae and --replacement each need a file of their own")
+    for path in outputs:
+        inputs = checked_inputs(path, query, alignment, distances, *templates, weights, language_model)
+    if not (templates or alignment):
+        raise InputError("name a template, or have `jaxthread thread` find some")
     if (anchors or residues) and len(templates) > 1:
         raise InputError("--anchor and --residues count along one template, and there are several")
+    if alignment and (anchors or mask_plddt):
+        raise InputError("--alignment is followed as it is, so takes no --anchor or --mask-plddt")
     protein = with_distances(as_query(query_source(query), is_protein), distances)
-    structures = [as_choices(template, chain, residues, None, mask_plddt) for template in templates]
-    decoding = Decoding(
-        anchors=[parse_anchor(text, protein, structures[0]) for text in anchors or ()]
-    )
-    aligner = ready_aligner(method=method, weights=weights, language_model=language_model)
-    built = build_model(
-        align_to_best(aligner, [protein] * len(structures), structures, decoding), seed=seed
-    )
+    found: Sequence[Alignment]
+    if alignment:
+        found = read_alignments(
+            alignment, protein, *templates, chain=chain, residues=residues, weights=weights, language_model=language_model
+        )
+    else:
+        structures = [as_choices(one, chain, residues, None, mask_plddt) for one in templates]
+        known = [parse_anchor(text, protein, structures[0]) for text in anchors or ()]
+        aligner = ready_aligner(method=method, weights=weights, language_model=language_model)
+        found = align_to_best(aligner, [protein] * len(structures), structures, Decoding(anchors=known))
+    built = build_model(found, seed=seed)
     say_masked(built.alignments)
+    say_left_out(built)
+    inputs += built.inputs
+    check_not_input(output, inputs)
+    beside = [] if is_stream(output) else write_beside(output, built, inputs)
     write_model(output, built, inputs)
     if handoff:
         write_handoff(handoff, built, inputs)
-    best = max(alignment.probability for alignment in built.alignments)
+    best = max(one.probability for one in built.alignments)
     log.info(
-        "%s: predicted lDDT %.2f, template probability %.2f", output, built.confidence.mean(), best
+        "%s: predicted lDDT %.2f%s",
+        *(output, built.confidence.mean()),
+        ", if the alignment is right" if alignment else f", template probability {best:.2f}",
     )
+    if beside:
+        log.info("%s: the model%s", " and ".join(map(str, beside)), carried_summary(built))
+    if pae:
+        write_pae(pae, built, inputs)
+    if replacement:
+        write_model(replacement, built, inputs, "replacement")

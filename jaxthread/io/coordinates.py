@@ -34,6 +34,14 @@ def pdb_labels(template: Template) -> tuple[str, tuple[str, ...]]:
     return template.chain if re.fullmatch("[A-Za-z0-9]", template.chain) else "A", numbers
 
 
+def to_atom(name: str, element: str, position: np.ndarray, b_factor: float) -> gemmi.Atom:
+    atom = gemmi.Atom()
+    atom.name, atom.element, atom.occ = name, gemmi.Element(element), 1.0
+    atom.pos = gemmi.Position(*position.astype(float).round(3))
+    atom.b_iso = round(float(b_factor), 2)
+    return atom
+
+
 def to_structure(template: Template) -> gemmi.Structure:
     """Chain A, numbered along the full sequence from 1, with any pLDDT as the B-factor."""
     sequence, places = template.in_full()
@@ -48,12 +56,9 @@ def to_structure(template: Template) -> gemmi.Structure:
         residue.name, residue.subchain = residue_name(template.sequence[index]), "A"
         residue.seqid, residue.label_seq = gemmi.SeqId(number, " "), number
         residue.het_flag, residue.entity_type = "A", gemmi.EntityType.Polymer
+        b_factor = 0 if template.plddt is None else template.plddt[index]
         for name, position in atoms[index]:
-            atom = gemmi.Atom()
-            atom.name, atom.element, atom.occ = name, gemmi.Element(name[:1]), 1.0
-            atom.pos = gemmi.Position(*position.astype(float).round(3))
-            atom.b_iso = 0 if template.plddt is None else round(float(template.plddt[index]), 2)
-            residue.add_atom(atom)
+            residue.add_atom(to_atom(name, name[:1], position, b_factor))
         chain.add_residue(residue)
     entity = gemmi.Entity("1")
     entity.entity_type, entity.polymer_type = gemmi.EntityType.Polymer, gemmi.PolymerType.PeptideL
@@ -76,11 +81,22 @@ def as_pdb(template: Template, as_author: bool = False) -> str:
             # Given the two as one string, gemmi would put the insertion code in lower case.
             digits = number.rstrip(string.ascii_letters)
             residue.seqid = gemmi.SeqId(int(digits), number[len(digits) :] or " ")
+    return pdb_text(structure)
+
+
+def pdb_text(structure: gemmi.Structure) -> str:
     # mkdssp takes a file that does not begin with HEADER for mmCIF.
     return f"{'HEADER    PROTEIN':<80}\n" + structure.make_pdb_string()
 
 
-def as_mmcif(template: Template) -> str:
+def set_table(block: gemmi.cif.Block, category: str, **columns: object) -> None:
+    """A column that is no list or range has its one value in every row."""
+    lists = {name: [*v] for name, v in columns.items() if isinstance(v, list | range)}
+    rows = max(map(len, lists.values()), default=1)
+    block.set_mmcif_category(category, {k: lists.get(k, [v] * rows) for k, v in columns.items()})
+
+
+def to_document(template: Template) -> gemmi.cif.Document:
     """With the tables that mkdssp, AlphaFold and Boltz need beyond the atoms."""
     structure = to_structure(template)
     document = structure.make_mmcif_document(gemmi.MmcifOutputGroups(True, auth_all=True))
@@ -90,14 +106,10 @@ def as_mmcif(template: Template) -> str:
     types = ["peptide linking" if name == "GLY" else "L-peptide linking" for name in kinds]
     block.set_mmcif_category("_chem_comp", {"id": kinds, "type": types})
     numbers = list(range(1, len(names) + 1))
-
-    def table(category: str, **columns: object) -> None:
-        filled = {k: v if isinstance(v, list) else [v] * len(names) for k, v in columns.items()}
-        block.set_mmcif_category(category, filled)
-
-    table("_entity_poly_seq", entity_id="1", num=numbers, mon_id=names, hetero="n")
+    set_table(block, "_entity_poly_seq", entity_id="1", num=numbers, mon_id=names, hetero="n")
     seen = [name if number in resolved else None for number, name in enumerate(names, 1)]
-    table(
+    set_table(
+        block,
         "_pdbx_poly_seq_scheme",
         **{"asym_id": "A", "entity_id": "1", "seq_id": numbers, "mon_id": names},
         **{"ndb_seq_num": numbers, "pdb_seq_num": numbers, "pdb_mon_id": seen, "auth_mon_id": seen},
@@ -111,14 +123,22 @@ def as_mmcif(template: Template) -> str:
         "minor_revision": 0,
         "revision_date": NO_DATE,
     }
-    block.set_mmcif_category("_pdbx_audit_revision_history", {k: [v] for k, v in revision.items()})
-    return document.as_string()
+    set_table(block, "_pdbx_audit_revision_history", **revision)
+    return document
+
+
+def as_mmcif(template: Template) -> str:
+    return to_document(template).as_string()
+
+
+def is_mmcif(path: Path) -> bool:
+    """By the name's ending. A stream gets PDB."""
+    check_model_path(path)
+    return without_gz(path).suffix.lower() == ".cif"
 
 
 def text_for(path: Path, template: Template) -> str:
-    """By the name's ending. A stream gets PDB."""
-    check_model_path(path)
-    return as_mmcif(template) if without_gz(path).suffix.lower() == ".cif" else as_pdb(template)
+    return as_mmcif(template) if is_mmcif(path) else as_pdb(template)
 
 
 def write_chain(path: Path, template: Template) -> None:

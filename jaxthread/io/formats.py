@@ -6,9 +6,11 @@ from typing import Literal
 
 from jaxthread.io.alignments import as_a3m, as_fasta, as_json, as_residues, as_text
 from jaxthread.io.alphafold import as_job
-from jaxthread.io.coordinates import text_for
+from jaxthread.io.companions import COMPANIONS, Companion, as_pae, companion_text
+from jaxthread.io.coordinates import as_pdb, is_mmcif
+from jaxthread.io.modelcif import as_modelcif
 from jaxthread.io.modeller import as_pir, pir_files
-from jaxthread.io.overwriting import Inputs, check_not_input, signed, write_structures
+from jaxthread.io.overwriting import Inputs, check_not_input, remove_structure, signed, write_structures
 from jaxthread.io.text import check_writable, is_stream, without_gz, write_text
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.errors import InputError
@@ -74,6 +76,32 @@ def write_alignments(
     write_text(path, text)
 
 
-def write_model(path: Path, model: Model, inputs: Inputs = ()) -> None:
+def write_model(
+    path: Path, model: Model, inputs: Inputs = (), companion: Companion | None = None
+) -> None:
     check_not_input(path, inputs)
-    write_text(path, signed(text_for(path, model.as_template())))
+    if companion is None:
+        text = as_modelcif(model) if is_mmcif(path) else as_pdb(model.as_template())
+    elif not (text := companion_text(model, companion, is_mmcif(path)) or ""):
+        raise InputError(f"{path}: not written, as {COMPANIONS[companion][1]}")
+    write_text(path, signed(text))
+
+
+def write_beside(path: Path, model: Model, inputs: Inputs) -> list[Path]:
+    """X.ligands.pdb and X.assembly.pdb for X.pdb, if the model has them. Those of an earlier
+    model of that name go."""
+    stem = without_gz(path).stem
+    texts = {
+        path.with_name(f"{stem}.{name}{path.name[len(stem) :]}"): text
+        for name in ("ligands", "assembly")
+        for text in [companion_text(model, name, is_mmcif(path))]
+    }
+    write_structures(files := {file: text for file, text in texts.items() if text}, inputs)
+    for stale in texts.keys() - files.keys():
+        remove_structure(stale, inputs)
+    return list(files)
+
+
+def write_pae(path: Path, model: Model, inputs: Inputs = ()) -> None:
+    check_not_input(path, inputs)
+    write_text(path, as_pae(model))

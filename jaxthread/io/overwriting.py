@@ -126,6 +126,12 @@ def write_structures(files: Mapping[Path, str], inputs: Inputs) -> None:
         write_bytes(path, contents[path])
 
 
+def remove_structure(path: Path, inputs: Inputs) -> None:
+    """If it is as we wrote it, and no input."""
+    if is_signed_file(path) and real(path) not in map(real, inputs):
+        path.unlink()
+
+
 @dataclass(frozen=True)
 class Record:
     """What we have written in a folder. It is kept there, in a hidden file."""

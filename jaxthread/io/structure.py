@@ -11,7 +11,7 @@ from jaxthread.io.chains import Chain, protein_chains
 from jaxthread.io.mmcif import read_mmcif
 from jaxthread.io.pdb import read_pdb
 from jaxthread.io.plddt import plddt_of
-from jaxthread.io.residues import Entry, Site, atom_name
+from jaxthread.io.residues import Entry, Site, atom_name, may_be_ligand
 from jaxthread.io.surroundings import with_surroundings
 from jaxthread.io.text import read_text, without_gz
 from jaxthread.values.errors import InputError
@@ -51,7 +51,7 @@ def to_template(name: str, chain: Chain, entry: Entry) -> Template:
 
 def from_biopython(chain: Any) -> Template:
     """A template from a `Bio.PDB.Chain.Chain`."""
-    entry = Entry(
+    residues = [
         (
             Site(
                 str(chain.id).strip(),
@@ -59,17 +59,25 @@ def from_biopython(chain: Any) -> Template:
                 residue.get_resname().strip().upper(),
                 residue.id[0] != " ",
             ),
-            [
-                (atom_name(a.id), "", a.coord[0], a.coord[1], a.coord[2], a.bfactor or 0)
-                for a in residue
-            ],
+            [(atom, *atom.coord) for atom in residue],
         )
         for residue in chain
+    ]
+    entry = Entry(
+        (
+            (site, [(atom_name(a.id), "", x, y, z, a.bfactor or 0) for a, x, y, z in atoms])
+            for site, atoms in residues
+        ),
+        heterogens=[
+            (site, [(a.id, "", a.element or "", x, y, z) for a, x, y, z in atoms])
+            for site, atoms in residues
+            if may_be_ligand(site)
+        ],
     )
     name = "_".join(str(part).strip() for part in chain.get_full_id()[::2]).strip("_")
     if not (found := protein_chains(entry)):
         raise InputError(f"chain {name}: no amino acid with a C-alpha")
-    return to_template(name or "template", found[0], entry)
+    return with_surroundings(entry, found[:1], [to_template(name or "template", found[0], entry)])[0]
 
 
 def read_entry(text: str, suffix: str) -> Entry:
