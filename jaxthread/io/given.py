@@ -220,13 +220,18 @@ def to_alignment(query: Protein, ours: Row, theirs: Row, choices: Sequence[Templ
 
 
 def given_alignments(
-    rows: list[Row], query: Protein, templates: Sequence[tuple[str, Choices]]
+    path: Path, rows: list[Row], query: Protein, templates: Sequence[tuple[str, Choices]]
 ) -> list[Alignment]:
     """In the order of the templates, each of which comes with its file's stem."""
     pairs, found = with_query(rows, query), []
-    for index, place in rows_for([row for _, row in pairs], templates):
-        ours, theirs = pairs[place]
-        found.append(to_alignment(query, ours, theirs, chains_for(theirs, *templates[index])))
+    for _, read in templates:
+        read(None)  # a structure's own fault is not to be told as the alignment's
+    try:
+        for index, place in rows_for([row for _, row in pairs], templates):
+            ours, theirs = pairs[place]
+            found.append(to_alignment(query, ours, theirs, chains_for(theirs, *templates[index])))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
     return found
 
 
