@@ -2,7 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from jaxthread.api import align, align_many, align_repeats, build_model, search, search_many
+from jaxthread.api import (
+    align,
+    align_many,
+    align_repeats,
+    build_model,
+    read_alignments,
+    search,
+    search_many,
+)
 from jaxthread.modelling.measures import gdt_ts, lddt, tm_score
 from jaxthread.results import Alignment, Hit, Model
 from jaxthread.values.errors import InputError
@@ -22,6 +30,7 @@ __all__ = [
     "build_model",
     "gdt_ts",
     "lddt",
+    "read_alignments",
     "search",
     "search_many",
     "tm_score",

@@ -1,12 +1,17 @@
 """The public functions."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
 from jaxthread.aligners.loading import for_models, load_aligner
 from jaxthread.aligners.pairing import align_to_best, further_hits
+from jaxthread.io.given import files_named, given_alignments, read_rows
+from jaxthread.io.locations import language_folder
 from jaxthread.io.overwriting import Inputs, inputs_among
 from jaxthread.io.sources import (
     PathLike,
@@ -19,7 +24,7 @@ from jaxthread.io.sources import (
     read_once,
     with_distances,
 )
-from jaxthread.io.text import as_path
+from jaxthread.io.text import as_path, without_gz
 from jaxthread.library.indexing import templates_at
 from jaxthread.library.ranking import SHORTLIST, for_modelling
 from jaxthread.library.store import Library
@@ -27,7 +32,7 @@ from jaxthread.results import Alignment, Hit, Hits, Model
 from jaxthread.runtime.startup import check_not_forked
 from jaxthread.values import alignment, hit
 from jaxthread.values.errors import InputError
-from jaxthread.values.proteins import Protein
+from jaxthread.values.proteins import Protein, Template
 
 if TYPE_CHECKING:
     from jaxthread.aligners.networks import NetworkAligner
@@ -143,6 +148,40 @@ def align_repeats(
     return [Alignment.of(one, first.inputs) for one in found]
 
 
+def read_alignments(
+    path: PathLike,
+    query: QuerySource,
+    *templates: TemplateSource,
+    chain: str | None = None,
+    residues: str | None = None,
+    distances: PathLike | None = None,
+    protein: bool = False,
+    weights: "PathLike | Threader | None" = None,
+    language_model: PathLike | None = None,
+) -> list[Alignment]:
+    """Your own alignment, as FASTA, a3m, PIR or Clustal, for `build_model` to follow exactly.
+
+    It is taken as true: each confidence is 1, and so is the probability. A PIR file that names
+    the structures beside it needs no `templates`.
+    """
+    file, read = as_path(path), with_distances(as_query(query, protein), distances)
+    rows = read_rows(file)
+    sources = templates or files_named(rows, file)
+
+    def chains(source: TemplateSource, named: str | None) -> list[Template]:
+        return as_choices(source, chain or named, residues, None, False)
+
+    def stem(source: TemplateSource) -> str:
+        is_path = isinstance(source, str | os.PathLike)
+        return without_gz(as_path(str(source))).stem if is_path else chains(source, None)[0].name
+
+    readers = [(stem(source), cache(partial(chains, source))) for source in sources]
+    found = given_alignments(file, rows, read, readers)
+    made_by = weights, language_folder(language_model)
+    inputs = inputs_among(path, query, *sources, distances, weights, language_model)
+    return [Alignment.of(replace(one, made_by=made_by), inputs) for one in found]
+
+
 def search_proteins(
     queries: Sequence[Protein],
     library: Library,
@@ -227,5 +266,6 @@ def build_model(
     check_not_forked()
     reader = for_models(*chosen[0].made_by)
     from jaxthread.modelling.builder import Builder  # brings in JAX
+    from jaxthread.modelling.carrying import with_carried
 
-    return Model.of(Builder(reader).build(chosen, seed))
+    return Model.of(with_carried(Builder(reader).build(chosen, seed)))

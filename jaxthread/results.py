@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Self
 
-from jaxthread.io.formats import Format, formatted, write_alignments, write_model
+from jaxthread.io.companions import Companion
+from jaxthread.io.formats import Format, formatted, write_alignments, write_model, write_pae
 from jaxthread.io.handoff import write_handoff
 from jaxthread.io.overwriting import Inputs
 from jaxthread.io.text import as_path, encoded
@@ -88,9 +89,16 @@ class Model(model.Model):
     def inputs(self) -> Inputs:
         return tuple(dict.fromkeys(path for one in self.alignments for path in one.inputs))
 
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """As PDB or mmCIF, by the name's ending, with 100 x `confidence` as the B-factor."""
-        write_model(as_path(path), self, self.inputs)
+    def write(self, path: str | os.PathLike[str], companion: Companion | None = None) -> None:
+        """As PDB or ModelCIF, by the name's ending, with 100 x `confidence` as the B-factor.
+
+        Or else with its "ligands", as its "assembly", or cut for molecular "replacement".
+        """
+        write_model(as_path(path), self, self.inputs, companion)
+
+    def write_pae(self, path: str | os.PathLike[str]) -> None:
+        """As the AlphaFold database's JSON."""
+        write_pae(as_path(path), self, self.inputs)
 
     def hand_off(self, folder: str | os.PathLike[str]) -> None:
         """Write inputs for AlphaFold 3, MODELLER, ColabFold, Boltz-2, PyMOL and ChimeraX."""

@@ -27,19 +27,26 @@ from jaxthread.cli.arguments import (
     query_source,
     usable_queries,
 )
-from jaxthread.io.coordinates import check_model_path
-from jaxthread.io.formats import Format, check_format, style_of, write_beside, write_model, write_pae
-from jaxthread.io.handoff import write_handoff
-from jaxthread.io.sources import as_choices, as_query, only, with_distances
-from jaxthread.io.text import STANDARD_STREAM, is_stream
 from jaxthread.io.alignments import one_word
 from jaxthread.io.companions import carried_summary
+from jaxthread.io.coordinates import check_model_path
+from jaxthread.io.formats import (
+    Format,
+    check_format,
+    style_of,
+    write_beside,
+    write_model,
+    write_pae,
+)
+from jaxthread.io.handoff import write_handoff
 from jaxthread.io.overwriting import check_not_input
 from jaxthread.io.residues import one_line
+from jaxthread.io.sources import as_choices, as_query, only, with_distances
+from jaxthread.io.text import STANDARD_STREAM, is_stream
 from jaxthread.runtime.files import real
 from jaxthread.values.alignment import Alignment
-from jaxthread.values.model import Model
 from jaxthread.values.errors import InputError
+from jaxthread.values.model import Model
 from jaxthread.values.proteins import Protein, Template
 
 log = logging.getLogger(__name__)
@@ -161,7 +168,9 @@ def model(
     if len({*map(real, outputs)}) < len(outputs):
         raise InputError("-o, --pae and --replacement each need a file of their own")
     for path in outputs:
-        inputs = checked_inputs(path, query, alignment, distances, *templates, weights, language_model)
+        inputs = checked_inputs(
+            path, query, alignment, distances, *templates, weights, language_model
+        )
     if not (templates or alignment):
         raise InputError("name a template, or have `jaxthread thread` find some")
     if (anchors or residues) and len(templates) > 1:
@@ -172,13 +181,21 @@ def model(
     found: Sequence[Alignment]
     if alignment:
         found = read_alignments(
-            alignment, protein, *templates, chain=chain, residues=residues, weights=weights, language_model=language_model
+            alignment,
+            protein,
+            *templates,
+            chain=chain,
+            residues=residues,
+            weights=weights,
+            language_model=language_model,
         )
     else:
         structures = [as_choices(one, chain, residues, None, mask_plddt) for one in templates]
         known = [parse_anchor(text, protein, structures[0]) for text in anchors or ()]
         aligner = ready_aligner(method=method, weights=weights, language_model=language_model)
-        found = align_to_best(aligner, [protein] * len(structures), structures, Decoding(anchors=known))
+        found = align_to_best(
+            aligner, [protein] * len(structures), structures, Decoding(anchors=known)
+        )
     built = build_model(found, seed=seed)
     say_masked(built.alignments)
     say_left_out(built)

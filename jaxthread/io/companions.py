@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxthread.io.alignments import one_word
 from jaxthread.io.coordinates import pdb_text, to_atom, to_structure
+from jaxthread.io.residues import one_line
 from jaxthread.io.tsv import format_tsv
 from jaxthread.values.carried import ASSEMBLY, Bound
 from jaxthread.values.errors import InputError
@@ -57,6 +58,8 @@ def complex_of(
     structure[0] = whole
     structure.entities[0].subchains = [*CHAIN_IDS[: len(motions)]]
     structure.setup_entities()
+    for number, entity in enumerate(structure.entities, 1):
+        entity.name = str(number)
     return structure
 
 
@@ -104,7 +107,9 @@ def companion_text(model: Model, name: str, is_mmcif: bool = False) -> str | Non
     if (structure := COMPANIONS[name][0](model)) is None:
         return None
     if is_mmcif:
-        return structure.make_mmcif_document(gemmi.MmcifOutputGroups(True, auth_all=True)).as_string()
+        return structure.make_mmcif_document(
+            gemmi.MmcifOutputGroups(True, auth_all=True)
+        ).as_string()
     structure.shorten_ccd_codes()
     return pdb_text(structure)
 
@@ -133,7 +138,7 @@ def carried_rows(model: Model) -> list[tuple[str, str, str, bool, str]]:
         )
         rows.append((whole.template, ASSEMBLY, f"{len(whole.motions)} copies", True, note))
     rows += [(o.template, o.label, o.description, False, o.reason) for o in model.left_out]
-    return [(one_word(template), *rest) for template, *rest in rows]
+    return [(one_word(row[0]), one_line(row[1]), *row[2:]) for row in rows]
 
 
 def carried_summary(model: Model) -> str:

@@ -10,7 +10,13 @@ from jaxthread.io.companions import COMPANIONS, Companion, as_pae, companion_tex
 from jaxthread.io.coordinates import as_pdb, is_mmcif
 from jaxthread.io.modelcif import as_modelcif
 from jaxthread.io.modeller import as_pir, pir_files
-from jaxthread.io.overwriting import Inputs, check_not_input, remove_structure, signed, write_structures
+from jaxthread.io.overwriting import (
+    Inputs,
+    check_not_input,
+    remove_structure,
+    signed,
+    write_structures,
+)
 from jaxthread.io.text import check_writable, is_stream, without_gz, write_text
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.errors import InputError

@@ -77,7 +77,7 @@ def is_in_pairs(names: Sequence[str]) -> bool:
 
 
 def read_rows(path: Path) -> list[Row]:
-    text, titles = read_text(path, nulls=True), []
+    text, titles = read_text(path, nulls=True), list[list[str]]()
 
     def pir(tidied: str) -> Records:
         entries = pir_entries(tidied)
@@ -116,11 +116,9 @@ def located(row: Row, sequence: str, owner: str, numbers: Sequence[object]) -> i
     likeness[0] += 1.5
     start = int(likeness.argmax())
     place = start + (wrong := int(same[start].argmin()))
-    there = f"has {sequence[place]} {numbers[place]}".strip() if place < len(sequence) else "ends"
-    raise Mismatch(
-        f"row {row.name} has {row.letters[wrong]} as its residue {wrong + 1}, where {owner} {there}",
-        wrong,
-    )
+    there = f"has {sequence[place]} {numbers[place]}" if place < len(sequence) else "ends"
+    here = f"has {row.letters[wrong]} as its residue {wrong + 1}"
+    raise Mismatch(f"row {row.name} {here}, where {owner} {there}", wrong)
 
 
 def in_template(row: Row, choices: Sequence[Template]) -> tuple[Template, np.ndarray]:

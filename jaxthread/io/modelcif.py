@@ -1,8 +1,8 @@
 """A model as ModelCIF: its atoms, templates, alignments, pLDDT and PAE."""
 
-import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from jaxthread.io.alignments import one_word
 from jaxthread.io.coordinates import residue_name, set_table, to_document
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.model import Model
+from jaxthread.values.proteins import Template
 from jaxthread.version import __version__
 
 LONGEST_WITH_PAE = 1000
@@ -19,116 +20,144 @@ PAIRWISE = "_ma_qa_metric_local_pairwise"
 
 log = logging.getLogger(__name__)
 
-Tables = Iterator[tuple[str, dict[str, object]]]
+Table = Callable[..., None]
+"""`set_table`, on the model's block."""
 
 
 def in_ascii(name: str) -> str:
     return one_word(name).encode("ascii", "replace").decode()
 
 
-def about_model(model: Model, alignments: list[Alignment]) -> Tables:
-    names = [in_ascii(one.template.name) for one in alignments]
-    kinds = ["template structure"] * len(names) + ["target-template alignment"] * len(names)
-    query = in_ascii(model.alignments[0].query.name) if model.alignments else "query"
-    yield "_audit_conform", {"dict_name": "mmcif_ma.dic", "dict_version": "1.4.2"}
-    yield "_entity", {"id": 1, "type": "polymer", "pdbx_description": query}
-    yield (
+def add_model(table: Table, query: str, templates: list[str]) -> None:
+    table("_audit_conform", dict_name="mmcif_ma.dic", dict_version="1.4.2")
+    table("_entity", id=1, type="polymer", pdbx_description=query)
+    table(
         "_software",
-        {"pdbx_ordinal": 1, "name": "jaxthread", "version": __version__}
-        | {"classification": "model building"},
+        pdbx_ordinal=1,
+        name="jaxthread",
+        version=__version__,
+        classification="model building",
     )
-    yield "_ma_software_group", {"ordinal_id": 1, "group_id": 1, "software_id": 1}
-    yield (
+    table("_ma_software_group", ordinal_id=1, group_id=1, software_id=1)
+    kinds = [
+        kind for kind in ("template structure", "target-template alignment") for _ in templates
+    ]
+    table(
         "_ma_data",
-        {"id": range(1, len(kinds) + 3), "name": ["model", query, *names, *names]}
-        | {"content_type": ["model coordinates", "target", *kinds]},
+        id=range(1, len(kinds) + 3),
+        name=["model", query, *templates, *templates],
+        content_type=["model coordinates", "target", *kinds],
     )
     # The dictionary's only other origin needs an accession in a database.
-    yield "_ma_target_entity", {"entity_id": 1, "data_id": TARGET_DATA, "origin": "designed"}
-    yield "_ma_target_entity_instance", {"asym_id": "A", "entity_id": 1}
-    yield (
+    table("_ma_target_entity", entity_id=1, data_id=TARGET_DATA, origin="designed")
+    table("_ma_target_entity_instance", asym_id="A", entity_id=1)
+    table(
         "_ma_protocol_step",
-        {"ordinal_id": 1, "protocol_id": 1, "step_id": 1, "method_type": "modeling"}
-        | {"software_group_id": 1},
+        ordinal_id=1,
+        protocol_id=1,
+        step_id=1,
+        method_type="modeling",
+        software_group_id=1,
     )
-    yield (
+    kind = "Homology model" if templates else "Ab initio model"
+    table(
         "_ma_model_list",
-        {"ordinal_id": 1, "model_id": 1, "model_group_id": 1, "data_id": MODEL_DATA}
-        | {"model_type": "Homology model" if alignments else "Ab initio model"},
+        ordinal_id=1,
+        model_id=1,
+        model_group_id=1,
+        model_type=kind,
+        data_id=MODEL_DATA,
     )
 
 
-def about_templates(alignments: list[Alignment]) -> Tables:
-    """A template's sequence is its resolved residues. Its origin is a file of the user's."""
-    count, templates = len(alignments), [one.template for one in alignments]
-    ids, rows = range(1, count + 1), [one.rows() for one in alignments]
-    first = TARGET_DATA + 1
-    yield (
+def add_templates(table: Table, templates: list[Template]) -> None:
+    """Each is a file of the user's, and its sequence is its resolved residues."""
+    ids, letters = range(1, len(templates) + 1), [one.sequence for one in templates]
+    table(
         "_ma_template_details",
-        {"ordinal_id": ids, "template_id": ids, "template_origin": "customized"}
-        | {"template_entity_type": "polymer", "template_data_id": range(first, first + count)}
-        | {"target_asym_id": "A", "template_model_num": 1, "template_trans_matrix_id": 1}
-        | {"template_auth_asym_id": [in_ascii(one.chain) or "A" for one in templates]}
-        | {"template_name": [in_ascii(one.name) for one in templates]},
+        ordinal_id=ids,
+        template_id=ids,
+        template_name=[in_ascii(one.name) for one in templates],
+        template_origin="customized",
+        template_entity_type="polymer",
+        template_trans_matrix_id=1,
+        template_data_id=[TARGET_DATA + i for i in ids],
+        target_asym_id="A",
+        template_auth_asym_id=[in_ascii(one.chain) or "A" for one in templates],
+        template_model_num=1,
     )
     unmoved = {f"rot_matrix[{i}][{j}]": int(i == j) for i in "123" for j in "123"}
-    yield "_ma_template_trans_matrix", {"id": 1} | unmoved | {f"tr_vector[{i}]": 0 for i in "123"}
+    table("_ma_template_trans_matrix", id=1, **unmoved, **{f"tr_vector[{i}]": 0 for i in "123"})
     details = [f"{in_ascii(one.name)}, residues {one.extent()}" for one in templates]
-    yield "_ma_template_customized", {"template_id": ids, "details": details}
-    letters = [one.sequence for one in templates]
-    yield (
+    table("_ma_template_customized", template_id=ids, details=details)
+    table(
         "_ma_template_poly",
-        {"template_id": ids, "seq_one_letter_code": letters, "seq_one_letter_code_can": letters},
+        template_id=ids,
+        seq_one_letter_code=letters,
+        seq_one_letter_code_can=letters,
     )
-    yield (
+    table(
         "_ma_template_poly_segment",
-        {"id": ids, "template_id": ids, "residue_number_begin": 1}
-        | {"residue_number_end": [len(one) for one in templates]},
+        id=ids,
+        template_id=ids,
+        residue_number_begin=1,
+        residue_number_end=[*map(len, letters)],
     )
-    yield (
+
+
+def add_alignments(table: Table, alignments: list[Alignment]) -> None:
+    ids, rows = range(1, len(alignments) + 1), [one.rows() for one in alignments]
+    segments = {"template_segment_id": ids, "target_asym_id": "A"}
+    table(
         "_ma_target_template_poly_mapping",
-        {"id": ids, "template_segment_id": ids, "target_asym_id": "A", "target_seq_id_begin": 1}
-        | {"target_seq_id_end": len(alignments[0].query)},
+        id=ids,
+        **segments,
+        target_seq_id_begin=1,
+        target_seq_id_end=len(alignments[0].query),
     )
-    yield (
+    table(
         "_ma_alignment_info",
-        {"alignment_id": ids, "data_id": range(first + count, first + 2 * count)}
-        | {"alignment_length": [len(row) for row, _ in rows], "alignment_mode": "global"}
-        | {"alignment_type": "target-template pairwise alignment"},
+        alignment_id=ids,
+        data_id=[TARGET_DATA + len(ids) + i for i in ids],
+        alignment_length=[len(row) for row, _ in rows],
+        alignment_type="target-template pairwise alignment",
+        alignment_mode="global",
     )
-    yield (
+    table(
         "_ma_alignment_details",
-        {"ordinal_id": ids, "alignment_id": ids, "template_segment_id": ids, "target_asym_id": "A"}
-        | {"percent_sequence_identity": [round(100 * one.identity, 1) for one in alignments]}
-        | {
-            "sequence_identity_denominator": "Number of aligned residue pairs (not including the gaps)"
-        },
+        ordinal_id=ids,
+        alignment_id=ids,
+        **segments,
+        percent_sequence_identity=[round(100 * one.identity, 1) for one in alignments],
+        sequence_identity_denominator="Number of aligned residue pairs (not including the gaps)",
     )
-    yield (
+    table(
         "_ma_alignment",
-        {"ordinal_id": range(1, 2 * count + 1), "alignment_id": np.repeat(ids, 2).tolist()}
-        | {"target_template_flag": [1, 2] * count, "sequence": [*itertools.chain(*rows)]},
+        ordinal_id=range(1, 2 * len(ids) + 1),
+        alignment_id=sorted([*ids, *ids]),
+        target_template_flag=[1, 2] * len(ids),
+        sequence=[row for both in rows for row in both],
     )
 
 
-def about_quality(model: Model, has_pae: bool) -> Tables:
-    metrics = [("pLDDT", "global"), ("pLDDT", "local"), ("PAE", "local-pairwise")][: 2 + has_pae]
-    (kinds, modes), numbers = map(list, zip(*metrics, strict=True)), range(1, len(model.sequence) + 1)
-    yield (
-        "_ma_qa_metric",
-        {"id": range(1, len(kinds) + 1), "name": kinds, "type": kinds, "mode": modes}
-        | {"software_group_id": 1},
+def add_quality(table: Table, model: Model, has_pae: bool) -> None:
+    ids, numbers = range(1, 3 + has_pae), range(1, len(model.sequence) + 1)
+    kinds, modes = ["pLDDT", "pLDDT", "PAE"][: len(ids)], ["global", "local", "local-pairwise"]
+    table(
+        "_ma_qa_metric", id=ids, name=kinds, type=kinds, mode=modes[: len(ids)], software_group_id=1
     )
     plddt = 100 * model.confidence.astype(float)
-    yield (
-        "_ma_qa_metric_global",
-        {"ordinal_id": 1, "model_id": 1, "metric_id": 1, "metric_value": plddt.mean().round(2)},
-    )
-    yield (
+    mean = round(float(plddt.mean()), 2)
+    table("_ma_qa_metric_global", ordinal_id=1, model_id=1, metric_id=1, metric_value=mean)
+    table(
         "_ma_qa_metric_local",
-        {"ordinal_id": numbers, "model_id": 1, "label_asym_id": "A", "label_seq_id": numbers}
-        | {"label_comp_id": [*map(residue_name, model.sequence)], "metric_id": 2}
-        | {"metric_value": plddt.round(2).tolist()},
+        ordinal_id=numbers,
+        model_id=1,
+        label_asym_id="A",
+        label_seq_id=numbers,
+        label_comp_id=[*map(residue_name, model.sequence)],
+        metric_id=2,
+        metric_value=plddt.round(2).tolist(),
     )
 
 
@@ -157,10 +186,11 @@ def as_modelcif(model: Model) -> str:
         )
     document = to_document(model.as_template())
     alignments = [one for one in model.alignments if len(one.pairs)]
-    for category, columns in itertools.chain(
-        about_model(model, alignments),
-        about_templates(alignments) if alignments else (),
-        about_quality(model, pae is not None),
-    ):
-        set_table(document.sole_block(), category, **columns)
+    table = partial(set_table, document.sole_block())
+    query = next((in_ascii(one.query.name) for one in model.alignments), "query")
+    add_model(table, query, [in_ascii(one.template.name) for one in alignments])
+    if alignments:
+        add_templates(table, [one.template for one in alignments])
+        add_alignments(table, alignments)
+    add_quality(table, model, pae is not None)
     return document.as_string() + ("" if pae is None else pae_loop(model.sequence, pae))

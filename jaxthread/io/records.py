@@ -10,6 +10,7 @@ from jaxthread.io.fasta import Records
 from jaxthread.values.errors import InputError
 
 Reader = Callable[[str], Records]
+PIR_OPENING = r"([A-Z];.*\s+)*>(?i:P1|F1|DL|DC|RL|RC|N1|N3|XX);"
 
 
 def tidy(text: str) -> str:
@@ -66,8 +67,8 @@ def uniprot(text: str) -> Records:
     return parsed("".join(entries), "UniProt", "swiss")
 
 
-def pir(text: str) -> Records:
-    """Of MODELLER's alignment of a sequence with its templates, only the sequence."""
+def pir_entries(text: str) -> list[tuple[str, str, str]]:
+    """Each one's name, second line and row."""
     text = re.sub(r"^[A-Z];.*\n?", "", text, flags=re.MULTILINE)
     text = re.sub(r"^>..;", ">P1;", text, flags=re.MULTILINE)
     titles = re.findall(r"^>.*\n(.*)", text, re.MULTILINE)
@@ -75,12 +76,15 @@ def pir(text: str) -> Records:
         raise InputError(
             f"a PIR record's second line is its title, and {lost[:20]!r} looks like none"
         )
-    records = parsed(text, "PIR", "pir")
-    named = [(next(iter(name.split()), "query"), row) for name, row in records]
-    targets = [
-        r for r, title in zip(named, titles, strict=False) if not title.startswith("structure")
-    ]
-    return targets if len(targets) == 1 else named
+    records = zip(parsed(text, "PIR", "pir"), titles, strict=False)
+    return [(next(iter(name.split()), "query"), title, row) for (name, row), title in records]
+
+
+def pir(text: str) -> Records:
+    """Of MODELLER's alignment of a sequence with its templates, only the sequence."""
+    entries = pir_entries(text)
+    targets = [entry for entry in entries if not entry[1].startswith("structure")]
+    return [(name, row) for name, _, row in (targets if len(targets) == 1 else entries)]
 
 
 def clustal(text: str) -> Records:
@@ -126,11 +130,11 @@ SEQUENCE_FORMATS: dict[str, Reader] = {
     r"LOCUS  ": genbank,
     r"ID   \S+ +(Reviewed|Unreviewed|STANDARD|PRELIMINARY);": uniprot,
     r"ID   \S+.*;": embl,
-    r"([A-Z];.*\s+)*>(?i:P1|F1|DL|DC|RL|RC|N1|N3|XX);": pir,
+    PIR_OPENING: pir,
 }
 ALIGNMENT_FORMATS: dict[str, Reader] = {
     r"# STOCKHOLM": stockholm,
-    r"(CLUSTAL|MUSCLE|PROBCONS|MSAPROBS|Kalign)\b.*[Aa]lign|CLUSTAL\b": clustal,
+    r"(CLUSTAL|MUSCLE|PROBCONS|MSAPROBS|Kalign|Biopython)\b.*[Aa]lign|CLUSTAL\b": clustal,
     r"[1-9]\d*[ \t]+[1-9]\d*[ \t]*\n(?=\s*\S)(?!\s*[A-Za-z]{10}( [A-Za-z]{1,10})?\s*$)": phylip,
     r"!!AA_MULTIPLE_ALIGNMENT|PileUp|MSF: ": msf,
     r"#NEXUS": nexus,

@@ -77,7 +77,9 @@ def from_biopython(chain: Any) -> Template:
     name = "_".join(str(part).strip() for part in chain.get_full_id()[::2]).strip("_")
     if not (found := protein_chains(entry)):
         raise InputError(f"chain {name}: no amino acid with a C-alpha")
-    return with_surroundings(entry, found[:1], [to_template(name or "template", found[0], entry)])[0]
+    return with_surroundings(entry, found[:1], [to_template(name or "template", found[0], entry)])[
+        0
+    ]
 
 
 def read_entry(text: str, suffix: str) -> Entry:

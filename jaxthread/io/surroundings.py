@@ -26,8 +26,8 @@ def element_of(site: Site, name: str, written: str) -> gemmi.Element:
     if (element := gemmi.Element(written.strip())).atomic_number:
         return element
     letters = "".join(filter(str.isalpha, name))
-    is_whole = site.name.startswith(letters) or letters[:2] in ("FE", "CL", "BR", "MG")
-    whole = gemmi.Element(letters[:2] if is_whole and len(letters) < 3 else "")
+    is_whole = letters == site.name.rstrip("+-0123456789") or name[:2] in ("FE", "CL", "BR", "MG")
+    whole = gemmi.Element(letters if is_whole and len(letters) < 3 else "")
     return whole if whole.atomic_number else gemmi.Element(letters[:1])
 
 

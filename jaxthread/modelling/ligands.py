@@ -23,8 +23,8 @@ BOND, METAL_BOND, HYDROGEN_BOND = 1.95, 2.9, 3.4
 SHELL = 7.0
 """The residues within this of a ligand are superposed to place it."""
 MOST_RMSD = 2.0
-ROOM = 2.8
-"""A ligand is nudged away from atoms that are nearer than this."""
+ROOM, MOST_NUDGE = 2.8, 1.0
+"""A ligand is moved away from atoms that are nearer than the first, by up to the second."""
 MOST_STRAIN = 0.8
 """By which a bond to the protein may differ from the template's."""
 
@@ -53,7 +53,7 @@ def molecules(ligands: Sequence[Ligand]) -> list[list[Ligand]]:
     # Atoms that are nearer than any bond belong to alternatives for one place.
     gaps = np.array([[cdist(a, b).min(initial=np.inf) for a in points] for b in points])
     count, labels = connected_components((gaps > 1.1) & (gaps < BOND))
-    found = [[ligands[i] for i in np.flatnonzero(labels == label)] for label in range(count)]
+    found = [[ligands[i] for i in np.flatnonzero(labels == n).tolist()] for n in range(count)]
     return sorted(found, key=lambda parts: bool(metals_in(parts[0]).all()))
 
 
@@ -135,7 +135,9 @@ def check_held(match: Match, ion: Ligand, placed: Points, taken: Sequence[Bound]
         near = cdist(placed, other.positions[np.isin(other.elements, POLAR)]) < HYDROGEN_BOND
         holders += int(near.sum())
     if holders < (least := LEAST_HOLDERS.get(ion.code, 3)):
-        raise Unfit(f"it has {holders} of the {least} bonds that would set it apart from the buffer")
+        raise Unfit(
+            f"it has {holders} of the {least} bonds that would set it apart from the buffer"
+        )
 
 
 def settled(match: Match, ligand: Ligand, start: Points) -> Points:
@@ -152,7 +154,9 @@ def settled(match: Match, ligand: Ligand, start: Points) -> Points:
         ],
         int,
     ).reshape(-1, 3)
-    lengths = np.linalg.norm(ligand.positions[bonds[:, 0]] - template.positions[bonds[:, 2]], axis=1)
+    lengths = np.linalg.norm(
+        ligand.positions[bonds[:, 0]] - template.positions[bonds[:, 2]], axis=1
+    )
     near = model.pairs(start, ROOM + 2)
     is_bonded = np.isin(model.residues[near[:, 1]], model.residues[bonds[:, 1]])
     near = near[~is_bonded | (np.isin(model.names[near[:, 1]], MAIN_CHAIN[:2]))]
@@ -169,7 +173,9 @@ def settled(match: Match, ligand: Ligand, start: Points) -> Points:
         overlaps, drift = (ROOM - spans(points, near)).clip(0), (points - start) / len(start) ** 0.5
         return np.concatenate([2 * (spans(points, bonds) - lengths), overlaps, drift.ravel() / 2])
 
-    points = pose(least_squares(errors, np.zeros(6), max_nfev=30).x)
+    step = least_squares(errors, np.zeros(6), max_nfev=30).x
+    distance = np.linalg.norm(pose(step) - start) / len(start) ** 0.5
+    points = pose(step * MOST_NUDGE / max(distance, MOST_NUDGE))
     if len(strained := bonds[abs(spans(points, bonds) - lengths) > MOST_STRAIN]):
         raise Unfit(f"{model.label(model.residues[strained[0, 1]])} is not placed to bond with it")
     if len(blocking := np.unique(model.residues[near[spans(points, near) < CLASH, 1]])):
@@ -199,9 +205,15 @@ def placed(match: Match, parts: Sequence[Ligand], taken: Sequence[Bound]) -> lis
     ends = np.cumsum([len(part.names) for part in parts])[:-1]
     pieces = np.split(settled(match, ligand, start).astype(np.float32), ends)
     ours = tuple(match.partners[match.aligned(site)].tolist())
-    facts = {"site": ours, "identity": float(match.identical[site].mean()), "rmsd": rmsd}
+    identity = float(match.identical[site].mean())
     return [
-        Bound(**vars(part) | facts | {"template": match.name, "positions": positions})
+        Bound(
+            **vars(replace(part, positions=positions)),
+            template=match.name,
+            site=ours,
+            identity=identity,
+            rmsd=rmsd,
+        )
         for part, positions in zip(parts, pieces, strict=True)
     ]
 
@@ -212,7 +224,9 @@ def carry_ligands(matches: Sequence[Match]) -> tuple[list[Bound], list[LeftOut]]
     left_out: list[LeftOut] = []
     for match in matches:
         surroundings = match.alignment.template.surroundings
-        for parts in molecules(surroundings.ligands) if surroundings and surroundings.ligands else ():
+        for parts in (
+            molecules(surroundings.ligands) if surroundings and surroundings.ligands else ()
+        ):
             try:
                 bound += placed(match, parts, bound)
             except Unfit as unfit:

@@ -7,6 +7,7 @@ from jaxtyping import Float, Int
 
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.atoms import ATOM_NAMES
+from jaxthread.values.carried import Assembly, Bound, LeftOut
 from jaxthread.values.proteins import Atoms, Template, residue_indices
 
 ATOMS = ("N", "CA", "C", "O", "CB")
@@ -39,6 +40,12 @@ class Model:
     """In the order of their first residues. Linkers and disordered ends belong to none."""
     disorder: Float[np.ndarray, " residue"] | None = field(default=None, kw_only=True)
     """The probability that an experiment would not resolve each residue."""
+    ligands: tuple[Bound, ...] = field(default=(), kw_only=True)
+    """The templates' ligands and metals whose sites are conserved, and that fit."""
+    assembly: Assembly | None = field(default=None, kw_only=True)
+    """A template's homo-oligomer, if the model covers its interface."""
+    left_out: tuple[LeftOut, ...] = field(default=(), kw_only=True)
+    """The templates' other ligands and assemblies, each with its reason."""
 
     @property
     def alpha_carbons(self) -> Float[np.ndarray, "residue 3"]:
