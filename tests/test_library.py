@@ -1,5 +1,6 @@
 """Storing templates. None of this needs a network."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -12,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 from jaxthread import InputError
 from jaxthread.io.coordinates import as_pdb, write_chain
-from jaxthread.library import indexing
+from jaxthread.library import indexing, store
 from jaxthread.library.indexing import Shard, add_files
 from jaxthread.library.store import DATABASE, open_library
 
@@ -141,11 +142,42 @@ def test_odd_names_loops_and_pipes_stop_nothing(folder):
     assert indexed(folder) == indexed(folder) == ["\\xe9", *NAMES[1:]]
 
 
-def test_the_first_format_is_read_as_it_is_and_migrated_by_indexing(folder, command):
-    indexed(folder)
-    library = folder.with_name("library")
+def take_back(library, version):
+    """To an earlier format, which listed every residue's number and knew no description."""
     with open_library(library) as opened:
-        opened.database.executescript("DROP TABLE folders; PRAGMA user_version = 1")
+        for entry in opened.entries():
+            old = replace(opened.template(entry), surroundings=None)
+            text = json.dumps({k: getattr(old, k) for k in ("sequence", "numbers", "deposited")})
+            row = text, store.pack(old)[1], entry.id
+            opened.run("UPDATE chains SET text = ?, arrays = ? WHERE id = ?", row)
+        opened.database.executescript(
+            "DROP TABLE about; DROP TABLE outlines; DROP INDEX by_weights;"
+            f"PRAGMA user_version = {version};" + "DROP TABLE folders" * (version == 1)
+        )
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_titles_and_ligands_come_with_the_third_format(examples, tmp_path, version):
+    def stored():
+        with open_library(tmp_path) as library:
+            return library.template(library.entries()[0])
+
+    indexed(path := examples / "templates/4CUP.cif.gz", tmp_path)
+    take_back(tmp_path, version)
+    old = stored()
+    assert (old.description, old.surroundings) == ("", None)
+    indexed(path, tmp_path)
+    new = stored()
+    assert (new.fingerprint, new.numbers) == (old.fingerprint, old.numbers)
+    assert new.description.startswith("BROMODOMAIN")
+    assert "ZYB" in [ligand.code for ligand in new.surroundings.ligands]
+    assert new.surroundings.copies == 2
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_format_is_read_as_it_is_and_migrated_by_indexing(folder, command, version):
+    indexed(folder)
+    take_back(library := folder.with_name("library"), version)
     (library / "encodings").mkdir()
     before = (library / DATABASE).read_bytes()
     with open_library(library) as opened:
@@ -157,7 +189,7 @@ def test_the_first_format_is_read_as_it_is_and_migrated_by_indexing(folder, comm
     (folder / "0/t0.pdb").unlink()
     assert indexed(folder.rename(folder.with_name("moved"))) == NAMES[1:]
     with open_library(library) as opened:
-        assert opened.version() == 2
+        assert opened.version() == 3
 
 
 def test_another_programs_database_is_left_alone(folder):
@@ -181,7 +213,7 @@ def test_a_killed_run_resumes(folder, monkeypatch):
         return real(path)
 
     with monkeypatch.context() as patch:
-        patch.setattr(indexing, "PER_TRANSACTION", 2)
+        patch.setattr(store, "PER_TRANSACTION", 2)
         patch.setattr(indexing, "read_chains", dies_at_t1)
         with pytest.raises(KeyboardInterrupt):
             indexed(folder)
@@ -204,7 +236,7 @@ def test_a_full_disk_leaves_the_library_as_it_was(folder):
 
 
 def test_two_writers_at_once(folder, monkeypatch):
-    monkeypatch.setattr(indexing, "PER_TRANSACTION", 1)
+    monkeypatch.setattr(store, "PER_TRANSACTION", 1)
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(indexed, [folder] * 2)) == [NAMES] * 2
 

@@ -15,6 +15,7 @@ from jaxthread.io.coordinates import write_chain
 from jaxthread.io.locations import SHIPPED
 from jaxthread.io.structure import read_template
 from jaxthread.io.weights import Network, read_weights, write_weights
+from jaxthread.library import cascade
 from jaxthread.library.indexing import add_files
 from jaxthread.library.store import Library, open_library
 
@@ -100,7 +101,7 @@ def test_shards_merge_to_the_result_of_one_run(command, capsid, other, folder, t
     for i, table in enumerate(tables, 1):
         command(*searching, tmp_path / "merged", "--shard", f"{i}/3", "-o", table)
     whole = command(*searching, folder)[1]
-    assert (command("merge", *tables)[1], whole.count("\n")) == (whole, 17)
+    assert (command("merge", *tables)[1], whole.count("\n")) == (whole, 11)
 
 
 def test_kept_encodings_give_the_same_and_belong_to_one_language_model(
@@ -133,3 +134,20 @@ def test_new_weights_never_meet_old_encodings(
     assert outcome(jaxthread.search(capsid.sequence, moved, **settings)) == outcome(
         jaxthread.search(capsid.sequence, folder, **settings)
     )
+
+
+def test_near_copies_are_folded_unless_all_hits_are_asked_for(capsid, library):
+    copies = {f"1A8O_{i}" for i in range(COPIES)}
+    for shortlist in (2, 0):
+        hits = jaxthread.search(capsid.sequence, library, top=8, shortlist=shortlist)
+        assert {hits[0].name, *hits[0].copies} == copies
+        assert len(hits) == 5
+        assert not any(hit.copies for hit in hits[1:])
+        assert sum(hit.stage == "full" for hit in hits) == (shortlist or 5)
+    assert len(jaxthread.search(capsid.sequence, library, shortlist=2)) == 8
+
+
+def test_the_first_stages_keep_a_remote_homolog(dehydrogenases, library, monkeypatch):
+    monkeypatch.setattr(cascade, "CANDIDATES", (4, 4))
+    hits = jaxthread.search(dehydrogenases[0].sequence[:90], library, top=1, shortlist=1)
+    assert hits[0].name == "5MDH_0"

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxthread.io.alignments import SUMMARY, summary
+from jaxthread.io.alignments import SUMMARY, one_word, summary
 from jaxthread.io.text import read_text
 from jaxthread.io.tsv import format_tsv
 from jaxthread.values.errors import InputError
 from jaxthread.values.hit import Hit
 
-COLUMNS = (*SUMMARY, "evalue", "stage", "masked")
+COLUMNS = (*SUMMARY, "evalue", "stage", "masked", "copies", "description")
 
 
 def as_table(hits: Sequence[Hit]) -> str:
@@ -19,6 +19,8 @@ def as_table(hits: Sequence[Hit]) -> str:
             float(f"{hit.evalue:.2g}"),
             hit.stage,
             hit.alignment.template.masked(),
+            ",".join(map(one_word, hit.copies)),
+            hit.description,
         ]
         for hit in hits
     )

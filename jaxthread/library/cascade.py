@@ -1,10 +1,10 @@
-"""Search in three stages: a key for each protein, products through the CRF, the whole aligner."""
+"""Search in stages: keys, outlines, products through the CRF, the whole aligner."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +16,12 @@ from jaxthread.aligners.loading import screen_of
 from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.aligners.screen import ScreenAligner, window_keys
 from jaxthread.features.quantised import dequantise
-from jaxthread.library.indexing import in_groups, summarise
+from jaxthread.library.indexing import summarise
+from jaxthread.library.outlines import local_scores, probe_of, surprise
 from jaxthread.library.ranking import MOST_DOMAINS, best, leaders, uncovered
-from jaxthread.library.store import Entry, Library, open_library
+from jaxthread.library.selection import Selection, Sieve
+from jaxthread.library.store import Entry, Library, in_groups, open_library
+from jaxthread.runtime.devices import spread
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.calibration import Calibration
 from jaxthread.values.errors import InputError
@@ -26,7 +29,12 @@ from jaxthread.values.hit import Hit
 from jaxthread.values.proteins import Protein
 
 CANDIDATES = (1000, 3000)
-"""A quarter of the templates pass to the second stage, within these bounds; or a tenth if more."""
+"""A quarter of the templates reach the CRF, within these bounds."""
+FEWEST_OUTLINED = 20_000
+"""The keys pass on a third of the templates, or so many."""
+OUTLINED_AT_ONCE = 128
+PROBES = 2
+KEYS_AT_ONCE = 4096
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +44,7 @@ def highest(values: np.ndarray, count: int) -> Int[np.ndarray, " chosen"]:
 
 
 class Screening:
-    """The first two stages, over one library. Templates are counted as in `entries`."""
+    """The stages before the whole aligner. Templates are counted as in `entries`."""
 
     def __init__(self, screen: ScreenAligner, library: Library, entries: list[Entry]) -> None:
         self.screen, self.library, self.weights = (
@@ -51,13 +59,18 @@ class Screening:
             [stored[entry.id] for entry in self.entries],
             screen.model.config.key_width + 1,
         )
-        self.keys = dequantise(np.frombuffer(b"".join(keys), np.int8).reshape(-1, width))
+        self.keys = np.frombuffer(b"".join(keys), np.int8).reshape(-1, width)
         self.starts = np.cumsum([0, *map(len, keys[:-1])]) // width
+        self.lengths = np.array([entry.length for entry in self.entries])
 
     def cosines(self, query: Prepared[Protein], region: range) -> Float[np.ndarray, " template"]:
         """The best of any window of the region with any window of the template."""
-        windows = window_keys(query.keys[region])
-        return np.maximum.reduceat((self.keys @ windows.T).max(1), self.starts)
+        return self.likeness(window_keys(query.keys[region]))
+
+    def likeness(self, keys: Float[np.ndarray, "key width"]) -> Float[np.ndarray, " template"]:
+        blocks = np.split(self.keys, range(KEYS_AT_ONCE, len(self.keys), KEYS_AT_ONCE))
+        cosines = [(keys @ dequantise(block).T).max(0) for block in blocks]
+        return np.maximum.reduceat(np.concatenate(cosines), self.starts)
 
     def vectors(self, index: int) -> np.ndarray:
         return self.library.vectors(self.entries[index], self.weights)
@@ -69,10 +82,37 @@ class Screening:
         slope, offset = self.screen.calibration.same_fold
         return slope * self.screen.relatedness(query.encoding.vectors[region], templates) + offset
 
+    def outlines(self, chosen: np.ndarray) -> list[bytes]:
+        return self.library.outlines([self.entries[i] for i in chosen.tolist()], self.weights)
+
+    def promise(self, query: Prepared[Protein], region: range) -> Float[np.ndarray, " template"]:
+        """By the keys and, for the templates whose keys are best, by the outlines. 0 is usual."""
+        cosines = self.cosines(query, region)
+        chosen = highest(cosines, max(FEWEST_OUTLINED, len(cosines) // 3))
+        chosen = chosen[np.argsort(self.lengths[chosen], kind="stable")]
+        sample = self.outlines(chosen[:: -(-len(chosen) // OUTLINED_AT_ONCE)])
+        score = partial(local_scores, probe_of(query.encoding.vectors[region], sample))
+        blocks = np.split(chosen, range(OUTLINED_AT_ONCE, len(chosen), OUTLINED_AT_ONCE))
+        scores = np.concatenate(list(spread(score, map(self.outlines, blocks))))
+        promise = 0.3 * surprise(cosines, self.lengths)
+        promise[chosen] += surprise(scores, self.lengths[chosen])
+        return promise
+
     def candidates(self, query: Prepared[Protein], region: range, count: int) -> dict[int, float]:
-        """The second stage's log-odds for the first stage's best, from the highest down."""
-        chosen = highest(self.cosines(query, region), count)
-        scores = self.log_odds(query, region, chosen)
+        """The CRF's log-odds for `count` templates, from the highest down."""
+        if count >= len(self.entries):
+            chosen = np.arange(len(self.entries))
+            scores = self.log_odds(query, region, chosen)
+        else:
+            promise = self.promise(query, region)
+            first = highest(promise, count - count // 3)
+            scores = self.log_odds(query, region, first)
+            # Two structures' keys say far more of each other than a sequence's says of either.
+            probes = dequantise(self.keys[self.starts[first[highest(scores, PROBES)]]])
+            promise += 2 * surprise(self.likeness(probes.mean(0, keepdims=True)), self.lengths)
+            promise[first] = -np.inf
+            chosen = np.concatenate([first, more := highest(promise, count // 3)])
+            scores = np.concatenate([scores, self.log_odds(query, region, more)])
         return {int(chosen[i]): float(scores[i]) for i in highest(scores, count)}
 
     def align(self, query: Prepared[Protein], scores: dict[int, float]) -> Iterator[Alignment]:
@@ -89,6 +129,7 @@ class Ranking(NamedTuple):
     query: Prepared[Protein]
     screened: dict[int, float]
     full: dict[int, Alignment]
+    sieve: Sieve
 
     def standing(self) -> dict[int, float]:
         """Each template's log-odds from the last stage that it reached, from the highest down."""
@@ -100,18 +141,20 @@ class Search:
     """Any number of queries against one library, which is loaded once."""
 
     def __init__(
-        self, aligner: NetworkAligner, library: Library, shortlist: int, screening: Screening | None
+        self,
+        aligner: NetworkAligner,
+        library: Library,
+        entries: list[Entry],
+        shortlist: int,
+        screening: Screening | None,
+        selection: Selection,
     ) -> None:
         """With no `screening`, every template gets the whole aligner."""
-        self.aligner, self.library, self.shortlist, self.screening = (
-            aligner,
-            library,
-            shortlist,
-            screening,
-        )
-        self.entries = screening.entries if screening else library.entries()
+        self.aligner, self.library, self.selection = aligner, library, selection
+        self.shortlist, self.screening = shortlist, screening
+        self.entries = screening.entries if screening else entries
         quarter = int(np.clip(len(self.entries) // 4, *CANDIDATES))
-        self.candidates = max(quarter, len(self.entries) // 10, 4 * shortlist)
+        self.candidates = max(quarter, 4 * shortlist)
         self.joint: Calibration | None = None
         """What scores the shortlist from both stages, if the weights have that for this aligner."""
         if screening and screening.screen.calibration.joint and aligner.METHOD == "ndthreader":
@@ -149,14 +192,39 @@ class Search:
             "full" if by is self.aligner else "screen",
         )
 
+    def sieve(self, query: Prepared[Protein], top: int) -> Sieve:
+        """Whoever asks for all the templates gets the copies too."""
+
+        def identities(chosen: list[int]) -> list[float]:
+            assert self.screening
+            return [a.identity for a in self.screening.align(query, dict.fromkeys(chosen, 0))]
+
+        return Sieve(
+            query.protein.sequence,
+            self.selection if top else replace(self.selection, keep_copies=True),
+            lambda i: self.library.sequence(self.entries[i]),
+            identities,
+        )
+
+    def admit(
+        self, query: Prepared[Protein], screened: Mapping[int, float], sieve: Sieve
+    ) -> dict[int, Alignment]:
+        """`align`, less the templates that turn out too like the query."""
+        found = self.align(query, screened)
+        sieve.identities |= {i: alignment.identity for i, alignment in found.items()}
+        return {i: found[i] for i in sieve.admitted(found)}
+
     def rank(self, protein: Protein, top: int = 0) -> Ranking:
         """Scores for at least the `top` best (0 for all)."""
         (query,) = self.aligner.encode_queries([protein])
         if (screening := self.screening) is None:
-            return Ranking(query, {}, self.align(query, dict.fromkeys(range(len(self.entries)), 0)))
+            sieve, every = self.sieve(query, top), dict.fromkeys(range(len(self.entries)), 0)
+            return Ranking(query, {}, self.admit(query, every, sieve), sieve)
         (sketched,), whole = screening.screen.encode_queries([protein]), range(len(protein))
         scores = screening.candidates(sketched, whole, self.candidates)
-        full = self.align(query, dict(islice(scores.items(), self.shortlist)))
+        sieve = self.sieve(sketched, top)
+        shortlist = sieve.shortlist(scores, self.shortlist)
+        full = self.admit(query, {i: scores[i] for i in shortlist}, sieve)
 
         # One domain's many relatives can crowd out another's, so what is left gets its own search.
         searched: list[range] = []
@@ -167,17 +235,18 @@ class Search:
                 break
             searched.append(regions[0])
             ranked = list(screening.candidates(sketched, regions[0], self.candidates // 2))
-            new = [i for i in ranked[: -(-self.shortlist // 4)] if i not in full]
+            new = [i for i in sieve.shortlist(ranked, -(-self.shortlist // 4)) if i not in full]
             # A hit's score is that of the whole query, however it was found.
             unseen = [i for i in new if i not in scores]
             known = dict(zip(unseen, screening.log_odds(sketched, whole, unseen), strict=True))
-            full |= self.align(query, {i: scores[i] if i in scores else known[i] for i in new})
+            screened = {i: scores[i] if i in scores else known[i] for i in new}
+            full |= self.admit(query, screened, sieve)
 
         if not 0 < top <= len(scores):
             wanted = highest(screening.cosines(sketched, whole), top or len(self.entries))
             later = [i for i in wanted.tolist() if i not in scores]
             scores |= zip(later, screening.log_odds(sketched, whole, later).tolist(), strict=True)
-        return Ranking(sketched, scores, full)
+        return Ranking(sketched, scores, full, sieve)
 
     def report(self, ranking: Ranking, chosen: Sequence[int]) -> list[Hit]:
         """In that order. Those that are past the shortlist are aligned now, by the screen."""
@@ -191,14 +260,25 @@ class Search:
     def hits(self, protein: Protein, top: int = 0) -> list[Hit]:
         """The `top` best (0 for all), best first."""
         ranking = self.rank(protein, top)
-        chosen = dict.fromkeys([*list(ranking.standing())[: top or None], *ranking.full])
-        return best(self.report(ranking, list(chosen)), top)
+        # A group is led by the member that had the whole aligner, if one did.
+        order = sorted(standing := ranking.standing(), key=lambda i: i not in ranking.full)
+        groups = ranking.sieve.groups(order, len(ranking.full) + (top or len(order)))
+        firsts = [i for i in standing if i in groups][: top or None]
+        chosen = list(dict.fromkeys([*firsts, *(i for i in ranking.full if i in groups)]))
+        hits = (
+            replace(hit, copies=tuple(self.entries[copy].name for copy in groups[i]))
+            for i, hit in zip(chosen, self.report(ranking, chosen), strict=True)
+        )
+        return best(hits, top)
 
 
 @contextmanager
-def searching(aligner: NetworkAligner, library: Library, shortlist: int) -> Iterator[Search]:
+def searching(
+    aligner: NetworkAligner, library: Library, shortlist: int, selection: Selection | None = None
+) -> Iterator[Search]:
     """Summaries that the library lacks are made first: in a temporary copy, if it is read-only."""
-    entries = library.entries()
+    selection = selection or Selection()
+    entries = selection.among(library.entries())
     if not entries:
         raise InputError(f"{library.folder}: the library has no templates")
     screen = screen_of(aligner) if 0 < shortlist < len(entries) else None
@@ -212,6 +292,5 @@ def searching(aligner: NetworkAligner, library: Library, shortlist: int) -> Iter
                 library.copy_to(copy)
                 library = copy
             summarise(library, screen)
-        yield Search(
-            aligner, library, shortlist, Screening(screen, library, entries) if screen else None
-        )
+        screening = Screening(screen, library, entries) if screen else None
+        yield Search(aligner, library, entries, shortlist, screening, selection)

@@ -17,7 +17,7 @@ from jaxthread.io.results import is_our_output
 from jaxthread.io.structure import read_chains, structure_files
 from jaxthread.io.text import check_size, without_gz
 from jaxthread.library.folders import settle, stored_name
-from jaxthread.library.store import Entry, Library, Source, is_library, open_library
+from jaxthread.library.store import Entry, Library, Source, in_groups, is_library, open_library
 from jaxthread.runtime.progress import tracked
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Template
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from jaxthread.aligners.screen import ScreenAligner
 
 T = TypeVar("T")
-
-PER_TRANSACTION = 64
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +52,6 @@ class Shard(NamedTuple):
     def owns(self, name: str) -> bool:
         """By a hash, so that no file changes its shard when others come and go."""
         return zlib.crc32(name.encode()) % self.parts == self.number - 1
-
-
-def in_groups(items: Iterable[T]) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while group := list(itertools.islice(remaining, PER_TRANSACTION)):
-        yield group
 
 
 def stamp(paths: Sequence[Path]) -> str:

@@ -4,26 +4,34 @@ It holds each chain as it was read, and the screen's summary of it under each se
 """
 
 import hashlib
+import itertools
 import json
 import shutil
 import sqlite3
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import safetensors.numpy
 
+from jaxthread.io.surroundings import surroundings_from_bytes, surroundings_to_bytes
+from jaxthread.library.outlines import outline_of
 from jaxthread.runtime.files import replacing
 from jaxthread.values.errors import InputError
+from jaxthread.values.numbering import counted
 from jaxthread.values.proteins import Atoms, Profile, Template
 
-FORMAT = 2
+T = TypeVar("T")
+
+FORMAT = 3
 DATABASE = "library.sqlite"
 WAIT_SECONDS = 600
+PER_TRANSACTION = 64
+CACHE_KIB = 32_768
 SCHEMA = (
     """CREATE TABLE files (
         id INTEGER PRIMARY KEY, folder TEXT, path TEXT, stamp TEXT, digest TEXT,
@@ -37,16 +45,24 @@ SCHEMA = (
         chain INTEGER REFERENCES chains ON DELETE CASCADE, weights TEXT, keys BLOB, vectors BLOB,
         PRIMARY KEY (chain, weights))""",
 )
+TEXT_FIELDS = ("sequence", "numbers", "deposited", "description", "reference")
 IN_PART = " in part"
 """Ends the digest of a file whose chains are not all that reading it would give."""
 UNLIKE_ITS_FILE = f"""UPDATE files SET stamp = '', digest = digest || '{IN_PART}'
     WHERE id = (SELECT file FROM chains WHERE id = ?)"""
+READ_AGAIN = f"UPDATE files SET stamp = '', digest = digest || '{IN_PART}'"
+"""The readers have changed with the format, so the next `index` reads each file again."""
 MIGRATIONS = (
     SCHEMA,
+    ("CREATE TABLE folders (folder TEXT PRIMARY KEY, trail TEXT)", READ_AGAIN),
     (
-        "CREATE TABLE folders (folder TEXT PRIMARY KEY, trail TEXT)",
-        # The readers have changed with the format, so the next `index` reads each file again.
-        f"UPDATE files SET stamp = '', digest = digest || '{IN_PART}'",
+        "CREATE TABLE about (key TEXT PRIMARY KEY, value TEXT)",
+        # A search reads every key, which this keeps together and apart from the vectors.
+        "CREATE INDEX by_weights ON summaries (weights, chain, keys)",
+        """CREATE TABLE outlines (
+            chain INTEGER REFERENCES chains ON DELETE CASCADE, weights TEXT, rows BLOB,
+            PRIMARY KEY (chain, weights))""",
+        READ_AGAIN,
     ),
 )
 """From each format to the next, starting from an empty database."""
@@ -79,12 +95,22 @@ def is_library(path: Path) -> bool:
     return (path / DATABASE).is_file()
 
 
+def in_groups(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while group := list(itertools.islice(remaining, PER_TRANSACTION)):
+        yield group
+
+
 def pack(template: Template) -> tuple[str, bytes]:
-    text = {key: getattr(template, key) for key in ("sequence", "numbers", "deposited")}
+    text = {key: getattr(template, key) for key in TEXT_FIELDS}
+    if template.numbers == counted(len(template)):
+        del text["numbers"]
     arrays = {"alpha_carbons": template.alpha_carbons, "plddt": template.plddt}
     arrays["b_factors"] = template.b_factors
     if (atoms := template.atoms) is not None:
         arrays |= atoms._replace(names=atoms.names.view(np.uint32))._asdict()
+    if template.surroundings is not None:
+        arrays["surroundings"] = np.frombuffer(surroundings_to_bytes(template.surroundings), "u1")
     if template.profile is not None:
         arrays |= vars(template.profile)
     present = {key: np.ascontiguousarray(a) for key, a in arrays.items() if a is not None}
@@ -99,8 +125,10 @@ def unpack(name: str, chain: str, text: str, packed: bytes) -> Template:
         fields["atoms"] = Atoms(arrays["residues"], arrays["names"].view("S4"), arrays["positions"])
     if "frequencies" in arrays:
         fields["profile"] = Profile(arrays["frequencies"], arrays["log_odds"])
-    fields |= {"numbers": tuple(fields["numbers"]), "plddt": arrays.get("plddt")}
-    fields["b_factors"] = arrays.get("b_factors")
+    if "surroundings" in arrays:
+        fields["surroundings"] = surroundings_from_bytes(arrays["surroundings"].tobytes())
+    fields["numbers"] = tuple(fields.get("numbers") or counted(len(fields["sequence"])))
+    fields |= {key: arrays.get(key) for key in ("plddt", "b_factors")}
     return Template(name=name, chain=chain, alpha_carbons=arrays["alpha_carbons"], **fields)
 
 
@@ -131,8 +159,9 @@ class Library:
         self.run, self.database, self.folder = database.execute, database, folder
         self.encodings = folder and folder / "encodings"
         """Where the aligner keeps its encodings of the chains that have reached it."""
+        self.listed: tuple[object, list[Entry]] = (None, [])
         self.run("PRAGMA foreign_keys = ON")
-        self.run(f"PRAGMA mmap_size = {2**40}")
+        self.run(f"PRAGMA cache_size = -{CACHE_KIB}")
         if create and self.version() < FORMAT:
             with self.writing():
                 self.migrate()
@@ -156,14 +185,28 @@ class Library:
     def writing(self) -> Iterator[None]:
         """All of the block's changes or none. Another writer waits its turn."""
         self.run("BEGIN IMMEDIATE")
-        with self.database:
-            yield
+        try:
+            with self.database:
+                yield
+        except BaseException:
+            self.listed = (None, [])  # It may have been made from what was just rolled back.
+            raise
 
     def entries(self) -> list[Entry]:
         """By name. Where chains would share one, each is named by its file and chain instead.
 
         A file that is in several of the folders counts once.
         """
+        state = self.run("PRAGMA data_version").fetchone(), self.database.total_changes
+        if state != self.listed[0]:
+            select = """SELECT name, chains.id, length FROM files JOIN chains ON file = files.id
+                WHERE NOT missing ORDER BY name"""
+            entries = list(map(Entry._make, self.run(select)))
+            shared = any(a.name == b.name for a, b in itertools.pairwise(entries))
+            self.listed = state, self.told_apart() if shared else entries
+        return list(self.listed[1])
+
+    def told_apart(self) -> list[Entry]:
         rows, first = [], dict[tuple[str, str], str]()
         for folder, *row in self.run(
             "SELECT folder, name, path, chain, substr(digest, 1, 64), chains.id, length "
@@ -180,22 +223,32 @@ class Library:
             ]
         return sorted(Entry(name, *row[4:]) for name, row in zip(names, rows, strict=True))
 
-    def template(self, entry: Entry) -> Template:
-        found = self.run(
-            "SELECT chain, text, arrays FROM chains WHERE id = ?", [entry.id]
-        ).fetchone()
+    def row(self, entry: Entry, columns: str) -> tuple:
+        found = self.run(f"SELECT {columns} FROM chains WHERE id = ?", [entry.id]).fetchone()
         if found is None:
             raise InputError(f"{self.folder}: {entry.name} was removed just now; run this again")
-        return unpack(entry.name, *found)
+        return tuple(found)
+
+    def template(self, entry: Entry) -> Template:
+        return unpack(entry.name, *self.row(entry, "chain, text, arrays"))
+
+    def sequence(self, entry: Entry) -> str:
+        return str(json.loads(*self.row(entry, "text"))["sequence"])
 
     def digest(self) -> str:
         """Changes when the templates or their names do."""
-        files = self.run(
-            "SELECT path, digest FROM files WHERE NOT missing ORDER BY 1, 2"
-        ).fetchall()
-        return hashlib.sha256(
-            repr((files, [entry.name for entry in self.entries()])).encode()
-        ).hexdigest()
+        digest = hashlib.sha256("\0".join(entry.name for entry in self.entries()).encode())
+        select = "SELECT path || ' ' || digest FROM files WHERE NOT missing ORDER BY 1"
+        for (file,) in self.run(select):
+            digest.update(file.encode())
+        return digest.hexdigest()
+
+    def about(self) -> dict[str, str]:
+        """Where a downloaded library came from. Others have nothing."""
+        return dict(self.run("SELECT key, value FROM about") if self.version() > 2 else ())
+
+    def set_about(self, about: Mapping[str, str]) -> None:
+        self.database.executemany("INSERT OR REPLACE INTO about VALUES (?, ?)", about.items())
 
     def sources(self) -> list[Source]:
         return [Source(*row) for row in self.run("SELECT folder, path, stamp, digest FROM files")]
@@ -255,7 +308,7 @@ class Library:
         """Store a chain otherwise than as it was read, until its file is next indexed."""
         self.run(UNLIKE_ITS_FILE, [entry.id])
         self.run("UPDATE chains SET text = ?, arrays = ? WHERE id = ?", (*pack(template), entry.id))
-        self.run("DELETE FROM summaries WHERE chain = ?", [entry.id])
+        self.delete_summaries("chain = ?", entry.id)
 
     def absorb(self, other: "Library") -> None:
         """Add the files of `other`, with their summaries and encodings."""
@@ -264,7 +317,7 @@ class Library:
         with self.writing():
             for file, *source, missing in other.run("SELECT * FROM files").fetchall():
                 rows = other.run(chains, [file]).fetchall()
-                if other.version() == 1:  # As in its migration.
+                if other.version() < FORMAT:  # As in its migration.
                     source[2:] = "", source[3] + IN_PART
                 added = self.add(Source(*source), [unpack(*row[1:]) for row in rows])
                 self.set_missing([Source(*source)], missing)
@@ -279,17 +332,18 @@ class Library:
                     shutil.copyfile(path, scratch)
 
     def add_summary(self, chain: int, weights: str, keys: bytes, vectors: bytes) -> None:
+        if not (found := self.run("SELECT length FROM chains WHERE id = ?", [chain]).fetchone()):
+            return
         self.run(
-            "INSERT OR IGNORE INTO summaries SELECT id, ?, ?, ? FROM chains WHERE id = ?",
-            (weights, keys, vectors, chain),
+            "INSERT OR IGNORE INTO summaries VALUES (?, ?, ?, ?)", (chain, weights, keys, vectors)
         )
+        if self.version() > 2:
+            outline = outline_of(np.frombuffer(vectors, np.int8).reshape(*found, -1))
+            self.run("INSERT OR IGNORE INTO outlines VALUES (?, ?, ?)", (chain, weights, outline))
 
     def unsummarised(self, weights: str) -> set[int]:
-        select = """SELECT chains.id FROM chains JOIN files ON file = files.id WHERE NOT missing
-            EXCEPT SELECT chain FROM summaries WHERE weights = ?"""
-        lacking = {chain for (chain,) in self.run(select, [weights])}
-        # Copies of a file in further folders are not searched, and need none.
-        return lacking and lacking & {entry.id for entry in self.entries()}
+        done = self.run("SELECT chain FROM summaries WHERE weights = ?", [weights])
+        return {entry.id for entry in self.entries()}.difference(chain for (chain,) in done)
 
     def keys(self, weights: str) -> dict[int, bytes]:
         """For each chain that has a summary under those weights."""
@@ -301,8 +355,20 @@ class Library:
             raise InputError(f"{self.folder}: {entry.name} was changed just now; run this again")
         return np.frombuffer(found[0], np.int8).reshape(entry.length, -1)
 
+    def outlines(self, entries: Sequence[Entry], weights: str) -> list[bytes]:
+        """Summaries from before the third format have none stored."""
+        select = """SELECT chain, rows FROM outlines
+            WHERE weights = ? AND chain IN (SELECT value FROM json_each(?))"""
+        ids = json.dumps([entry.id for entry in entries])
+        stored = dict(self.run(select, (weights, ids)) if self.version() > 2 else ())
+        return [stored.get(e.id) or outline_of(self.vectors(e, weights)) for e in entries]
+
     def forget_summaries(self, but: str) -> None:
-        self.run("DELETE FROM summaries WHERE weights != ?", [but])
+        self.delete_summaries("weights != ?", but)
+
+    def delete_summaries(self, condition: str, value: object) -> None:
+        for table in ("summaries", "outlines") if self.version() > 2 else ("summaries",):
+            self.run(f"DELETE FROM {table} WHERE {condition}", [value])
 
     def is_writable(self) -> bool:
         try:
@@ -314,3 +380,4 @@ class Library:
 
     def copy_to(self, other: "Library") -> None:
         self.database.backup(other.database)
+        other.listed = (None, [])

@@ -17,3 +17,9 @@ class Hit:
     """How many templates of other folds a library of this size would score as high."""
     stage: Literal["full", "screen"] = "full"
     """Hits past the shortlist have only the screen's rougher alignment and estimates."""
+    copies: tuple[str, ...] = ()
+    """The names of its near copies, which were folded under it."""
+
+    @property
+    def description(self) -> str:
+        return self.alignment.template.description
