@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 from dataclasses import replace
 
 import gemmi
@@ -96,6 +97,15 @@ def test_an_assembly_of_deposited_chains_and_products_of_operations(tmp_path, ex
     assert found.copies == 4
     assert_allclose(found.motions[0], capsid.surroundings.motions[0], atol=0.01)
     assert_allclose(found.motions[1][:3, 3], [50, 0, 0], atol=0.01)
+
+
+@pytest.mark.parametrize("damage", ["BIOMT2   2  0.000000", "BIOMT3   2", "BIOMOLECULE: 1"])
+def test_a_damaged_assembly_does_not_cost_the_template(tmp_path, examples, capsid, damage):
+    text = gzip.decompress((examples / "templates/1A8O.pdb.gz").read_bytes()).decode()
+    text, count = re.subn(f"{damage[:10]}.*", "BIOMT?" if "E" in damage else damage, text)
+    (tmp_path / "t.pdb").write_text(text)
+    chain = as_template(tmp_path / "t.pdb")
+    assert (count > 0, chain.sequence, chain.surroundings.motions) == (True, capsid.sequence, ())
 
 
 def test_ligands_read_alike_without_elements_from_biopython_and_from_bytes(tmp_path, examples):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from jaxthread import Alignment, InputError, read_alignments
-from jaxthread.io.coordinates import write_chain
+from jaxthread.io.coordinates import as_pdb, write_chain
 from jaxthread.io.formats import write_alignments
 from jaxthread.io.sources import as_template
 from jaxthread.values.proteins import Protein
@@ -45,6 +45,20 @@ def test_what_we_write_comes_back(tmp_path_factory, templates, ending, sets):
             assert_array_equal(ours.pairs, theirs.pairs)
             assert (theirs.confidence == 1).all()
             assert theirs.probability > 0.999
+
+
+def test_a_rows_name_chooses_its_file_and_its_chain(tmp_path, capsid):
+    """Both chains of the first file are one protein, and the second lacks its start."""
+    whole, short = (
+        as_pdb(one, True).splitlines(True) for one in (capsid, capsid.between("160-220"))
+    )
+    second = [f"{line[:21]}B{line[22:]}" for line in short if line.startswith("ATOM")]
+    (tmp_path / "t.pdb").write_text("".join(whole[:-1] + second))
+    (tmp_path / "t_2.pdb").write_text("".join(whole))
+    row = capsid.sequence[9:39]
+    (tmp_path / "a.fa").write_text(f">q\n{QUERY.sequence}\n>t_2\n{row}\n>t_B\n{row}\n")
+    found = read_alignments(tmp_path / "a.fa", QUERY, tmp_path / "t.pdb", tmp_path / "t_2.pdb")
+    assert [(one.template.name, one.pairs[0, 1]) for one in found] == [("t_B", 0), ("t_2", 9)]
 
 
 def test_a_pir_file_finds_its_structures_and_keeps_them_safe(tmp_path, templates):

@@ -213,6 +213,8 @@ def model(
     )
     if beside:
         log.info("%s: the model%s", " and ".join(map(str, beside)), carried_summary(built))
+    elif summary := carried_summary(built):
+        log.info("-o FILE also writes the model%s", summary)
     if pae:
         write_pae(pae, built, inputs)
     if replacement:

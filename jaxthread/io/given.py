@@ -170,7 +170,9 @@ def chain_named(row: Row, stem: str) -> str | None:
     """What the row's name adds to the file's, which may be nothing; None if it is another name."""
     for name in (row.name, Path(row.file).name):
         for spelt in (one_word(stem), folder_names([stem])[0]):
-            if found := re.fullmatch(rf"{re.escape(spelt)}(?:[_:.](\w+)|(\w))?", name, re.I):
+            if found := re.fullmatch(
+                rf"{re.escape(spelt)}(?:[_:.](\w{{1,4}})|([A-Z]))?", name, re.I
+            ):
                 return found[1] or found[2] or ""
     return None
 
@@ -189,9 +191,12 @@ def rows_for(
 ) -> Iterator[tuple[int, int]]:
     """Each template with its rows: those of its name, or else the first that fits it. A single
     template is offered the second row of the file before those."""
+    added = [[chain_named(row, stem) for row in rows] for stem, _ in templates]
+    # A row t_2 belongs to the file t_2, if there is one, and not to a chain of t.
+    exact = {i for each in added for i, chain in enumerate(each) if chain == ""}
     named = [
-        [i for i, row in enumerate(rows) if chain_named(row, stem) is not None]
-        for stem, _ in templates
+        [i for i, chain in enumerate(each) if chain == "" or (chain and i not in exact)]
+        for each in added
     ]
     free = sorted({*range(len(rows))}.difference(*named))
     for index, (own, (stem, read)) in enumerate(zip(named, templates, strict=True)):

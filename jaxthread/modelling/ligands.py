@@ -19,7 +19,7 @@ from jaxthread.values.carried import Bound, LeftOut
 from jaxthread.values.surroundings import CONTACT, Ligand, moved
 
 # Distances, in angstroms.
-BOND, METAL_BOND, HYDROGEN_BOND = 1.95, 2.9, 3.4
+SHORTEST_BOND, BOND, METAL_BOND, HYDROGEN_BOND = 1.1, 1.95, 2.9, 3.4
 SHELL = 7.0
 """The residues within this of a ligand are superposed to place it."""
 MOST_RMSD = 2.0
@@ -52,7 +52,7 @@ def molecules(ligands: Sequence[Ligand]) -> list[list[Ligand]]:
     points = [one.positions[~metals_in(one)] for one in ligands]
     # Atoms that are nearer than any bond belong to alternatives for one place.
     gaps = np.array([[cdist(a, b).min(initial=np.inf) for a in points] for b in points])
-    count, labels = connected_components((gaps > 1.1) & (gaps < BOND))
+    count, labels = connected_components((gaps > SHORTEST_BOND) & (gaps < BOND))
     found = [[ligands[i] for i in np.flatnonzero(labels == n).tolist()] for n in range(count)]
     return sorted(found, key=lambda parts: bool(metals_in(parts[0]).all()))
 
@@ -75,7 +75,7 @@ def polar_pairs(match: Match, ligand: Ligand, within: float) -> Int[np.ndarray, 
 def bonds_of(match: Match, ligand: Ligand) -> Int[np.ndarray, "bond 2"]:
     """Its atom and the template's, for each covalent bond and each bond to a metal."""
     near = polar_pairs(match, ligand, METAL_BOND)
-    both = near[metals_in(ligand)[near[:, 0]]], polar_pairs(match, ligand, BOND)
+    both = near[metals_in(ligand)[near[:, 0]]], polar_pairs(match, ligand, CLASH)
     return np.unique(np.concatenate(both), axis=0)
 
 
@@ -117,15 +117,17 @@ def check_conserved(match: Match, ligand: Ligand, site: Residues) -> None:
     holders = side_chains_in(match, near[np.isin(ligand.elements, POLAR)[near[:, 0]]])
     if (lost := unlike(match, holders)) and len(lost) >= LEAST_SIMILAR * len(holders):
         raise Unfit(f"its hydrogen bonds are not conserved: {changes(match, lost)}")
-    if (similar := len(site) - len(unlike(match, site))) < LEAST_SIMILAR * len(site):
+    # Any residue will do where only the main chain touches it.
+    lining = side_chains_in(match, match.template.pairs(ligand.positions, CONTACT))
+    if (similar := len(site) - len(unlike(match, lining))) < LEAST_SIMILAR * len(site):
         raise Unfit(f"only {similar} of the {len(site)} residues of its site are alike")
 
 
 def check_free(ligand: Ligand, taken: Sequence[Bound]) -> None:
-    """An ion may lie as near to another ligand as a bond allows."""
+    """A metal may be bonded to another ligand."""
     for other in taken:
-        is_ion = metals_in(ligand).all() != metals_in(other).all()
-        if cdist(ligand.positions, other.positions).min() < (1.2 if is_ion else CLASH):
+        least = np.where(metals_in(ligand)[:, None] != metals_in(other), SHORTEST_BOND, CLASH)
+        if (cdist(ligand.positions, other.positions) < least).any():
             raise Unfit(f"its place is taken by {other.label} of {other.template}")
 
 
