@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+import zlib
 from dataclasses import replace
 
 import gemmi
@@ -121,6 +122,17 @@ def test_ligands_read_alike_without_elements_from_biopython_and_from_bytes(tmp_p
             assert_allclose(ours.positions, theirs.positions, atol=1e-4)
     with pytest.raises(InputError, match="damaged"):
         surroundings_from_bytes(surroundings_to_bytes(original)[:-9])
+
+
+def test_what_libraries_have_stored_still_opens():
+    stored = (
+        b'{"ligands":[{"code":"ZN","description":"ZINC ION","chain":"A","number":"9",'
+        b'"names":["ZN"],"elements":["Zn"],"positions":[[1500,0,-20]],"share":0.75}],"copies":2,'
+        b'"motions":[[[-1,0,0,4],[0,-1,0,0],[0,0,1,0],[0,0,0,1]]],"partners":0}'
+    )
+    found = surroundings_from_bytes(zlib.compress(stored))
+    assert_allclose(found.ligands[0].positions, [[1.5, 0, -0.02]])
+    assert (found.ligands[0].label, found.copies, found.motions[0][0, 3]) == ("ZN A 9", 2, 4)
 
 
 def test_a_ligand_follows_its_own_site_and_additives_stay(bromodomain):
