@@ -91,18 +91,28 @@ def read_entry(text: str, suffix: str) -> Entry:
         raise InputError(f"not a valid {'mmCIF' if is_mmcif else 'PDB'} file ({cause})") from error
 
 
+def stem_of(path: Path) -> str:
+    """Without a structure's ending, if it has one."""
+    plain = without_gz(path)
+    return plain.stem if STRUCTURE_SUFFIX.fullmatch(plain.suffix) else plain.name
+
+
+def chains_in(text: str, stem: str, suffix: str = "") -> list[Template]:
+    entry = read_entry(text, suffix)
+    if not (found := protein_chains(entry)):
+        raise InputError("no protein chain (expected PDB or mmCIF with C-alpha atoms)")
+    templates = [
+        to_template(f"{stem}_{chain.id}" if len(found) > 1 else stem, chain, entry)
+        for chain in found
+    ]
+    return with_surroundings(entry, found, templates)
+
+
 def read_chains(path: Path) -> list[Template]:
     """Every protein chain of the first model, named by the file's stem and, if several, chain."""
     text, plain = read_text(path), without_gz(path)
     try:
-        entry = read_entry(text, plain.suffix)
-        if not (found := protein_chains(entry)):
-            raise InputError("no protein chain (expected PDB or mmCIF with C-alpha atoms)")
-        templates = [
-            to_template(f"{plain.stem}_{chain.id}" if len(found) > 1 else plain.stem, chain, entry)
-            for chain in found
-        ]
-        return with_surroundings(entry, found, templates)
+        return chains_in(text, plain.stem, plain.suffix)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 

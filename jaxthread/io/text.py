@@ -73,8 +73,11 @@ def read_text(path: Path, nulls: bool = False) -> str:
     The databases of HH-suite and MMseqs2 end each entry with a null. With `nulls`, several may be
     in one file, and the nulls between them are kept.
     """
-    file = io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig", "replace")
-    text = file.read()
+    return decoded(path, read_bytes(path), nulls)
+
+
+def decoded(path: Path, data: bytes, nulls: bool = False) -> str:
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()
     if "\0" in text:
         text = text.rstrip("\0\n")
     if "\0" in (text.replace("\n\0", "") if nulls else text):

@@ -1,18 +1,33 @@
-"""Replacing a file at one stroke."""
+"""Replacing a file at one stroke, and asking after files and disks."""
 
 import errno
 import hashlib
 import os
+import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
+
+from jaxthread.values.errors import InputError
 
 
 def real(path: Path) -> Path:
     """`Path.resolve`, but a loop of links is left for the next system call to report."""
     return Path(os.path.realpath(path))
+
+
+def stamp(paths: Sequence[Path]) -> str:
+    return " ".join(f"{status.st_size} {status.st_mtime_ns}" for status in map(Path.stat, paths))
+
+
+def check_room(folder: Path, size: int) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"{folder}: not enough disk space; {size / 1e9:,.2f} GB more is needed, "
+            f"and {free / 1e9:,.2f} GB is free"
+        )
 
 
 def scratch_for(path: Path, token: str) -> Path:
