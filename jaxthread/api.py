@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from jaxthread.aligners.decoding import Decoder, Decoding, Ends
 from jaxthread.aligners.loading import for_models, load_aligner
 from jaxthread.aligners.pairing import align_to_best, further_hits
+from jaxthread.io.collections import database_files
 from jaxthread.io.given import files_named, given_alignments, read_rows
 from jaxthread.io.locations import language_folder
 from jaxthread.io.overwriting import Inputs, inputs_among
@@ -25,8 +26,11 @@ from jaxthread.io.sources import (
     with_distances,
 )
 from jaxthread.io.text import as_path, without_gz
+from jaxthread.library.completion import completed
 from jaxthread.library.indexing import templates_at
+from jaxthread.library.public import DEFAULT, locate
 from jaxthread.library.ranking import SHORTLIST, for_modelling
+from jaxthread.library.selection import Selection
 from jaxthread.library.store import Library
 from jaxthread.results import Alignment, Hit, Hits, Model
 from jaxthread.runtime.startup import check_not_forked
@@ -41,6 +45,7 @@ if TYPE_CHECKING:
 MOST_TEMPLATES = 32
 FILE_OPTIONS = ("weights", "language_model", "distances", "template_profile")
 MASKED_HITS_SHOWN = 3
+PUBLIC_TOP = 100
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +109,7 @@ def align(query: QuerySource, template: TemplateSource, **options: Unpack[Option
     """Align a sequence to a structure.
 
     `query` is a sequence, a `Seq`, a `SeqRecord`, or the path of a FASTA file, an MSA or a
-    profile. `template` is a PDB or mmCIF path or a Biopython chain.
+    profile. `template` is a PDB or mmCIF path, an entry such as "pdb:5MDH_A" or a Biopython chain.
 
     >>> alignment = align("examples/query.fasta", "examples/templates/5MDH.pdb.gz")
     >>> alignment.pairs.shape[1], len(alignment.pairs) == len(alignment.confidence)
@@ -185,11 +190,14 @@ def read_alignments(
 def search_proteins(
     queries: Sequence[Protein],
     library: Library,
-    top: int,
+    top: int | None,
     shortlist: int,
     settings: Mapping[str, Any],
     inputs: Inputs = (),
+    selection: Selection | None = None,
 ) -> Iterator[list[Hit]]:
+    if top is None:
+        top = PUBLIC_TOP if library.about() else 0
     if min(top, shortlist) < 0:
         raise InputError("top and shortlist are counts, with 0 for all")
     if not queries:
@@ -197,7 +205,7 @@ def search_proteins(
     aligner = ready_aligner(**settings)
     from jaxthread.library.cascade import searching  # brings in JAX
 
-    with searching(aligner, library, int(shortlist)) as loaded:
+    with searching(aligner, library, int(shortlist), selection) as loaded:
         for query in queries:
             hits = loaded.hits(query, int(top))
             say_masked([one.alignment for one in hits], MASKED_HITS_SHOWN)
@@ -206,32 +214,41 @@ def search_proteins(
 
 def search(
     query: QuerySource,
-    templates: PathLike,
+    templates: PathLike = DEFAULT,
     *,
-    top: int = 0,
+    top: int | None = None,
     shortlist: int = SHORTLIST,
+    exclude: str | Sequence[str] = (),
+    max_identity: float = 1.0,
+    keep_copies: bool = False,
     distances: PathLike | None = None,
     protein: bool = False,
     mask_plddt: bool | None = None,
     **settings: Unpack[Settings],
 ) -> list[Hit]:
-    """The chains of a library or of a folder of structures, best first; with `top`, only so many.
+    """The chains of a library, a folder, an archive or a database, best first.
 
-    The `shortlist` best (0 for all) get the whole aligner, and the rest a rougher one.
+    `top` is how many, with near copies folded under their best member; 0 is all, unfolded. That is
+    the default, but for a downloaded library, which gives 100. The `shortlist` best (0 for all) get
+    the whole aligner, and the rest a rougher one. `exclude` names templates to leave out.
     """
     read = with_distances(as_query(query, protein), distances)
-    inputs = inputs_among(query, templates, distances, *settings.values())
-    with templates_at(as_path(templates), mask_plddt) as library:
-        (hits,) = search_proteins([read], library, top, shortlist, settings, inputs)
+    path, selection = locate(templates), Selection(exclude, max_identity, keep_copies)
+    inputs = inputs_among(query, path, *database_files(path), distances, *settings.values())
+    with templates_at(path, mask_plddt) as library:
+        (hits,) = search_proteins([read], library, top, shortlist, settings, inputs, selection)
     return hits
 
 
 def search_many(
     queries: "QuerySource | Iterable[QuerySource]",
-    templates: PathLike,
+    templates: PathLike = DEFAULT,
     *,
-    top: int = 0,
+    top: int | None = None,
     shortlist: int = SHORTLIST,
+    exclude: str | Sequence[str] = (),
+    max_identity: float = 1.0,
+    keep_copies: bool = False,
     protein: bool = False,
     mask_plddt: bool | None = None,
     **settings: Unpack[Settings],
@@ -241,9 +258,10 @@ def search_many(
         list(queries) if isinstance(queries, list | tuple | set | Iterator) else [queries]
     )
     proteins = [one for source in sources for one in as_queries(source, protein=protein)]
-    inputs = inputs_among(*sources, templates, *settings.values())
-    with templates_at(as_path(templates), mask_plddt) as library:
-        yield from search_proteins(proteins, library, top, shortlist, settings, inputs)
+    path, selection = locate(templates), Selection(exclude, max_identity, keep_copies)
+    inputs = inputs_among(*sources, path, *database_files(path), *settings.values())
+    with templates_at(path, mask_plddt) as library:
+        yield from search_proteins(proteins, library, top, shortlist, settings, inputs, selection)
 
 
 def build_model(
@@ -253,7 +271,8 @@ def build_model(
 ) -> Model:
     """The query's backbone, from one alignment or several. Side chains are not built.
 
-    Given the hits of a search, it takes the best few, and one for each domain.
+    Given the hits of a search, it takes the best few, and one for each domain. For a template
+    from a Foldseek database, it fetches the full entry.
     """
     given: list[Any] = (
         [alignments] if isinstance(alignments, alignment.Alignment) else list(alignments)
@@ -268,4 +287,5 @@ def build_model(
     from jaxthread.modelling.builder import Builder  # brings in JAX
     from jaxthread.modelling.carrying import with_carried
 
+    chosen = [completed(one) for one in chosen]
     return Model.of(with_carried(Builder(reader).build(chosen, seed)))

@@ -18,6 +18,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_public_address(tmp_path_factory):
+    """No client knows this scheme, so nothing is sent. Nor are the user's downloads used."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAXTHREAD_MIRROR", "nowhere://")
+        for name in ("JAXTHREAD_LIBRARIES", "JAXTHREAD_ENTRIES"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("downloads")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def examples():
     return Path(__file__).parents[1] / "examples"

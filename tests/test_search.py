@@ -151,3 +151,15 @@ def test_the_first_stages_keep_a_remote_homolog(dehydrogenases, library, monkeyp
     monkeypatch.setattr(cascade, "CANDIDATES", (4, 4))
     hits = jaxthread.search(dehydrogenases[0].sequence[:90], library, top=1, shortlist=1)
     assert hits[0].name == "5MDH_0"
+
+
+def test_templates_that_are_left_out_make_room_for_others(command, capsid, library):
+    def rows(*options):
+        table = command("search", capsid.sequence, library, "--shortlist", 2, *options)[1]
+        return list(csv.DictReader(io.StringIO(table), dialect="excel-tab"))
+
+    for found in (rows("--exclude", "1a8o*"), rows("--max-identity", 0.8)):
+        assert sorted(row["template"][:4] for row in found) == ["1A7G", "5MDH", "5MDH", "5MDH"]
+        assert [row["stage"] for row in found].count("full") == 2
+    assert rows()[0]["copies"].count("1A8O") == COPIES - 1
+    assert len(rows("--keep-copies")) == 8

@@ -1,6 +1,7 @@
 """The arguments that several commands take, and the checks on them."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from rich.console import Console
 
 from jaxthread.aligners.loading import METHODS
 from jaxthread.io.formats import write_alignments
-from jaxthread.io.locations import SHIPPED
+from jaxthread.io.locations import OFFLINE, SHIPPED, is_offline
 from jaxthread.io.overwriting import Inputs, check_not_input, inputs_among
 from jaxthread.io.sources import as_queries, with_distances
 from jaxthread.io.text import STANDARD_STREAM, check_writable, is_stream, read_text
@@ -56,6 +57,19 @@ MaskPlddt = Annotated[
     ),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="For the model's starting points.")]
+
+
+def go_offline(context: typer.Context, offline: bool) -> bool:
+    if offline and not is_offline():
+        os.environ[OFFLINE] = "1"
+        context.call_on_close(lambda: os.environ.pop(OFFLINE))
+    return offline
+
+
+Offline = Annotated[
+    bool,
+    typer.Option("--offline", callback=go_offline, help="Fetch nothing, and use what is stored."),
+]
 
 
 def query_source(argument: str) -> str:

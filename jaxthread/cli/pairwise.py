@@ -17,6 +17,7 @@ from jaxthread.cli.arguments import (
     Language,
     MaskPlddt,
     Method,
+    Offline,
     Output,
     Query,
     Seed,
@@ -77,7 +78,9 @@ def parse_anchor(text: str, query: Protein, choices: list[Template]) -> tuple[in
 
 def align(
     query: Query,
-    template: Annotated[Path, typer.Argument(help="A PDB or mmCIF file, gzipped or not.")],
+    template: Annotated[
+        Path, typer.Argument(help="A PDB or mmCIF file, or pdb:5MDH_A or afdb:P00750.")
+    ],
     output: Output = STANDARD_STREAM,
     style: Annotated[
         Format | None, typer.Option("--format", help="The default is by -o's ending, or text.")
@@ -99,6 +102,7 @@ def align(
     distances: Distances = None,
     is_protein: IsProtein = False,
     mask_plddt: MaskPlddt = None,
+    offline: Offline = False,
     method: Method = None,
     weights: Weights = None,
     language_model: Language = None,
@@ -135,7 +139,9 @@ def model(
     ],
     templates: Annotated[
         list[Path] | None,
-        typer.Argument(help="One or more PDB or mmCIF files. A PIR alignment may name its own."),
+        typer.Argument(
+            help="Files, or entries such as pdb:5MDH_A. A PIR alignment may name its own."
+        ),
     ] = None,
     alignment: Annotated[
         Path | None, typer.Option(help="Your own, to be followed: FASTA, a3m, PIR or Clustal.")
@@ -156,6 +162,7 @@ def model(
     handoff: Annotated[
         Path | None, typer.Option(help="A folder for other programs' inputs.")
     ] = None,
+    offline: Offline = False,
     method: Method = None,
     weights: Weights = None,
     language_model: Language = None,

@@ -15,6 +15,7 @@ from jaxthread.cli.arguments import (
     Language,
     MaskPlddt,
     Method,
+    Offline,
     Output,
     Query,
     Seed,
@@ -27,22 +28,47 @@ from jaxthread.cli.arguments import (
 )
 from jaxthread.cli.jobs import NOTHING_FITS, Job, digest_of_run
 from jaxthread.io.alignments import one_word
+from jaxthread.io.collections import database_files
 from jaxthread.io.formats import Format, check_format, style_of
 from jaxthread.io.hhr import read_hhr
 from jaxthread.io.hits import as_table
+from jaxthread.io.locations import is_offline
 from jaxthread.io.results import result_folders
 from jaxthread.io.sources import as_query, with_distances
 from jaxthread.io.text import STANDARD_STREAM, write_text
+from jaxthread.library.completion import completed_hits
 from jaxthread.library.indexing import Shard, templates_at
 from jaxthread.library.named import named_templates
+from jaxthread.library.public import DEFAULT, locate
 from jaxthread.library.ranking import SHORTLIST
+from jaxthread.library.selection import Selection
 from jaxthread.runtime.progress import tracked
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.errors import InputError
 
 log = logging.getLogger(__name__)
 
-Templates = Annotated[Path, typer.Argument(help="A library, or a folder of PDB or mmCIF files.")]
+ALL_LEFT_OUT = "every template is above --max-identity"
+
+Templates = Annotated[
+    Path,
+    typer.Argument(
+        help="A name from `download`, a library, a folder or a tar archive of structures, "
+        "or a Foldseek or Foldcomp database."
+    ),
+]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME", help="Leave out a template or an entry; * is any text. Repeatable."
+    ),
+]
+MaxIdentity = Annotated[
+    float, typer.Option(help="Leave out hits of higher identity: 0.3 is 30%.", show_default=False)
+]
+KeepCopies = Annotated[
+    bool, typer.Option("--keep-copies", help="Give near copies their own rows, as --top 0 does.")
+]
 Top = Annotated[int, typer.Option(min=0, help="How many hits to keep for each query; 0 for all.")]
 Shortlist = Annotated[
     int, typer.Option(min=0, help="How many templates get the whole aligner; 0 for all.")
@@ -56,12 +82,21 @@ def style_of_hits(output: Path) -> str:
     return "tsv" if style in ("text", "residues") else style
 
 
+def on_traces(job: Job) -> Job:
+    """The same job, done without some full entries. A run that can fetch them does it again."""
+    return job._replace(run=f"{job.run} on traces")
+
+
 def thread(
     query: Query,
-    templates: Templates,
     output: Annotated[Path, typer.Option("-o", "--output", help="The folder for the results.")],
+    templates: Templates = Path(DEFAULT),
     top: Top = 100,
     shortlist: Shortlist = SHORTLIST,
+    exclude: Exclude = None,
+    max_identity: MaxIdentity = 1.0,
+    keep_copies: KeepCopies = False,
+    offline: Offline = False,
     shard: Part = "1/1",
     distances: Distances = None,
     is_protein: IsProtein = False,
@@ -72,8 +107,9 @@ def thread(
     language_model: Language = None,
 ) -> None:
     """Rank the templates, and write OUTPUT/<query id>/ with hits, a model and a report."""
-    part = Shard.parse(shard)
+    part, selection = Shard.parse(shard), Selection(exclude or (), max_identity, keep_copies)
     check_folder(output)
+    templates = locate(templates)
     inputs = checked_inputs(None, query, templates, distances)
     with (
         usable_queries(query, distances, is_protein) as queries,
@@ -82,20 +118,24 @@ def thread(
         output.mkdir(parents=True, exist_ok=True)
         settings = {"method": method, "weights": weights, "language_model": language_model}
         run = digest_of_run(
-            library, weights, language_model, top, shortlist, seed, method, mask_plddt
+            library, weights, language_model, top, shortlist, seed, method, mask_plddt, selection
         )
         folders = result_folders(output, queries)
         jobs = part.block([Job(*both, run) for both in zip(queries, folders, strict=True)])
         waiting = [job for job in jobs if not job.is_done()]
+        waiting = [job for job in waiting if not (is_offline() and on_traces(job).is_done())]
         if done := len(jobs) - len(waiting):
             log.info("%d of %d queries were done already, with these settings", done, len(jobs))
         rankings = search_proteins(
-            [job.query for job in waiting], library, top, shortlist, settings
+            [job.query for job in waiting], library, top, shortlist, settings, (), selection
         )
         failed = False
         for job, hits in tracked(zip(waiting, rankings, strict=True), len(waiting), "Threading"):
             try:
-                job.write(hits, seed, inputs)
+                if not hits:
+                    raise InputError(ALL_LEFT_OUT)
+                hits, in_full = completed_hits(hits, mask_plddt)
+                (job if in_full else on_traces(job)).write(hits, seed, inputs)
             except (InputError, OSError) as error:
                 log.error("%s: %s", one_word(job.query.name), error)
                 failed = True
@@ -105,10 +145,14 @@ def thread(
 
 def search(
     query: Query,
-    templates: Templates,
+    templates: Templates = Path(DEFAULT),
     output: Output = STANDARD_STREAM,
     top: Top = 100,
     shortlist: Shortlist = SHORTLIST,
+    exclude: Exclude = None,
+    max_identity: MaxIdentity = 1.0,
+    keep_copies: KeepCopies = False,
+    offline: Offline = False,
     shard: Part = "1/1",
     distances: Distances = None,
     is_protein: IsProtein = False,
@@ -118,7 +162,9 @@ def search(
     language_model: Language = None,
 ) -> None:
     """Rank the templates, as a table with the best first."""
-    inputs = checked_inputs(output, query, templates, distances, weights, language_model)
+    templates, selection = locate(templates), Selection(exclude or (), max_identity, keep_copies)
+    others = distances, weights, language_model, *database_files(templates)
+    inputs = checked_inputs(output, query, templates, *others)
     part, style = Shard.parse(shard), style_of_hits(output)
     rows, alignments = [as_table([])], list[Alignment]()
     with (
@@ -129,10 +175,10 @@ def search(
         chosen = part.block(queries)
         if style != "tsv":
             check_format(style, len(chosen))
-        rankings = search_proteins(chosen, library, top, shortlist, settings)
-        for hits in tracked(rankings, len(chosen), "Searching"):
-            if hits[0].probability < LIKELY:
-                log.warning("%s: %s", one_word(hits[0].alignment.query.name), NOTHING_FITS)
+        rankings = search_proteins(chosen, library, top, shortlist, settings, (), selection)
+        for one, hits in tracked(zip(chosen, rankings, strict=True), len(chosen), "Searching"):
+            if not hits or hits[0].probability < LIKELY:
+                log.warning("%s: %s", one_word(one.name), NOTHING_FITS if hits else ALL_LEFT_OUT)
             if style == "tsv":
                 rows.append(as_table(hits).partition("\n")[2])
             else:
@@ -149,7 +195,7 @@ def realign(
     ],
     hits: Annotated[Path, typer.Argument(help="An .hhr file from HHsearch, HHblits or HHpred.")],
     folder: Annotated[
-        Path, typer.Argument(help="The hits' structures, named by id or by PDB entry.")
+        Path, typer.Argument(help="The hits' structures, by id or PDB entry; as for `search`.")
     ],
     output: Output = STANDARD_STREAM,
     style: Annotated[
@@ -157,6 +203,7 @@ def realign(
         typer.Option("--format", help="The default is by -o's ending, or tsv."),
     ] = None,
     top: Top = 0,
+    offline: Offline = False,
     distances: Distances = None,
     is_protein: IsProtein = False,
     mask_plddt: MaskPlddt = None,
@@ -165,7 +212,8 @@ def realign(
     language_model: Language = None,
 ) -> None:
     """Align the query again to another program's hits, and rank them."""
-    inputs = checked_inputs(output, query, hits, folder, distances, weights, language_model)
+    others = distances, weights, language_model, *database_files(folder := locate(folder))
+    inputs = checked_inputs(output, query, hits, folder, *others)
     protein, report = (
         with_distances(as_query(query_source(query), is_protein), distances),
         read_hhr(hits),
@@ -180,7 +228,8 @@ def realign(
         )
     with named_templates(folder, report.names, mask_plddt) as library:
         settings = {"method": method, "weights": weights, "language_model": language_model}
-        (found,) = search_proteins([protein], library, top, 0, settings)
+        every = Selection(keep_copies=True)
+        (found,) = search_proteins([protein], library, top, 0, settings, (), every)
         scale = max(1, report.searched / len(library.entries()))
     found = [replace(hit, evalue=hit.evalue * scale) for hit in found]
     if (form := style or style_of_hits(output)) == "tsv":

@@ -9,6 +9,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError, safe_open
 
+from jaxthread.io.locations import is_offline
 from jaxthread.nets.esm import EsmConfig, parameters
 from jaxthread.nets.language import LanguageConfig, LanguageModel
 from jaxthread.values.errors import InputError
@@ -27,7 +28,8 @@ def fetch(repository: str, file: str) -> Path:
     if isinstance(cached, str):
         return Path(cached)
     try:
-        return Path(hf_hub_download(repository, file, revision=REVISIONS.get(repository)))
+        revision, offline = REVISIONS.get(repository), is_offline()
+        return Path(hf_hub_download(repository, file, revision=revision, local_files_only=offline))
     except Exception as error:  # the hub client passes on its HTTP library's own errors
         raise InputError(
             f"cannot download the language model ({type(error).__name__}). Save "

@@ -1,8 +1,10 @@
-"""Where the weights and the language model are. Nothing here imports JAX."""
+"""Where the weights, the language model and the downloads are. Nothing here imports JAX."""
 
 import hashlib
 import os
 from pathlib import Path
+
+import platformdirs
 
 from jaxthread.io.text import as_path
 from jaxthread.runtime.files import real
@@ -11,6 +13,21 @@ from jaxthread.values.errors import InputError
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the folder inside the package; a checkout has it beside the package.
 SHIPPED = (PACKAGE if (PACKAGE / "checkpoints").is_dir() else PACKAGE.parent) / "checkpoints"
+OFFLINE = "JAXTHREAD_OFFLINE"
+
+
+def is_offline() -> bool:
+    return os.environ.get(OFFLINE, "").lower() not in ("", "0", "no", "false")
+
+
+def libraries_folder() -> Path:
+    usual = platformdirs.user_data_path("jaxthread") / "libraries"
+    return as_path(os.environ.get("JAXTHREAD_LIBRARIES") or usual)
+
+
+def entries_folder() -> Path:
+    usual = platformdirs.user_cache_path("jaxthread") / "entries"
+    return as_path(os.environ.get("JAXTHREAD_ENTRIES") or usual)
 
 
 def weights_folder(named: str | os.PathLike[str] | None) -> Path:

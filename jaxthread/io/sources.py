@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from jaxthread.io.distances import read_distances
+from jaxthread.io.entries import entry_file
 from jaxthread.io.fasta import OnError, refuse, refuse_nucleotides, to_protein
+from jaxthread.io.identifiers import parse_reference
 from jaxthread.io.profiles import add_profile
 from jaxthread.io.queries import parse_queries
 from jaxthread.io.structure import STRUCTURE_SUFFIX, from_biopython, read_choices
@@ -90,6 +92,19 @@ def with_distances(query: Protein, path: PathLike | None) -> Protein:
     return replace(query, distances=read_distances(as_path(path), query))
 
 
+def choices_at(path: Path, chain: str | None) -> list[Template]:
+    """In a file, or else in the public entry that its name stands for."""
+    if os.path.lexists(path) or not re.match(r"(?i)(pdb|afdb):", str(path)):
+        return read_choices(path, chain)
+    if not (reference := parse_reference(str(path))):
+        raise InputError(f"{path}: no such file, and no entry such as pdb:5MDH_A or afdb:P00750")
+    try:
+        file = entry_file(reference)
+    except InputError as error:
+        raise InputError(f"{path} has not been fetched: {error}") from error
+    return read_choices(file, reference.chain or chain)
+
+
 def as_choices(
     source: TemplateSource,
     chain: str | None = None,
@@ -101,7 +116,7 @@ def as_choices(
     if isinstance(source, Template):
         choices = [source]
     elif isinstance(source, str | os.PathLike):
-        choices = read_choices(as_path(source), chain)
+        choices = choices_at(as_path(source), chain)
     elif getattr(source, "level", None) == "C":
         choices = [from_biopython(source)]
     else:

@@ -1,4 +1,4 @@
-"""Filling a library from a folder of structures, and keeping the screen's summaries current."""
+"""Filling a library from a folder or a collection, and keeping the screen's summaries current."""
 
 import hashlib
 import itertools
@@ -12,12 +12,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from jaxthread.io.alignments import one_word
+from jaxthread.io.collections import is_collection, members_of
+from jaxthread.io.members import Members, Unusable
 from jaxthread.io.profiles import add_profile, profiles_in
 from jaxthread.io.results import is_our_output
 from jaxthread.io.structure import read_chains, structure_files
 from jaxthread.io.text import check_size, without_gz
-from jaxthread.library.folders import settle, stored_name
+from jaxthread.library.folders import key_of, settle, stored_name
 from jaxthread.library.store import Entry, Library, Source, in_groups, is_library, open_library
+from jaxthread.runtime.files import real, stamp
 from jaxthread.runtime.progress import tracked
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Template
@@ -27,6 +31,11 @@ if TYPE_CHECKING:
     from jaxthread.aligners.screen import ScreenAligner
 
 T = TypeVar("T")
+
+CHOICES = {None: "", True: " masked", False: " unmasked"}
+"""These end a digest, so that a file that was indexed with other masking counts as changed."""
+SKIPS_SHOWN = 10
+GONE = "%d files have left %s and are no longer searched; --keep-missing undoes that"
 
 log = logging.getLogger(__name__)
 
@@ -52,10 +61,6 @@ class Shard(NamedTuple):
     def owns(self, name: str) -> bool:
         """By a hash, so that no file changes its shard when others come and go."""
         return zlib.crc32(name.encode()) % self.parts == self.number - 1
-
-
-def stamp(paths: Sequence[Path]) -> str:
-    return " ".join(f"{status.st_size} {status.st_mtime_ns}" for status in map(Path.stat, paths))
 
 
 def digest_of(paths: Sequence[Path]) -> str:
@@ -92,6 +97,42 @@ def files_at(source: Path) -> dict[str, list[Path]]:
     }
 
 
+def add_members(
+    library: Library,
+    source: Path,
+    members: Members,
+    shard: Shard | None = None,
+    keep_missing: bool = False,
+    mask_plddt: bool | None = None,
+) -> None:
+    """`add_files` for a collection, whose members are compared by their contents, one at a time."""
+    folder, run, skipped = f"{key_of(real(source))}:", members.stamp, 0
+    seen: dict[int, int] = {}
+    for group in in_groups(tracked(members.each, members.total, "Reading")):
+        with library.writing():
+            for member in group:
+                name, digest = stored_name(member.name), hashlib.sha256(member.contents).hexdigest()
+                if seen.setdefault(hash(name), hash(digest)) != hash(digest):
+                    name += f"~{digest[:8]}"  # A database may give two entries one name.
+                file = Source(folder, name, run, digest + CHOICES[mask_plddt])
+                if library.recognise(file) or not (shard or Shard()).owns(name):
+                    continue
+                try:
+                    chains = [replace(t, name=stored_name(t.name)) for t in member.read()]
+                except InputError as error:
+                    if (skipped := skipped + 1) <= SKIPS_SHOWN:
+                        log.warning("skipped %s: %s", one_word(name), error)
+                    continue
+                library.add(file, [chain.with_masking(mask_plddt) for chain in chains])
+    if skipped > SKIPS_SHOWN:
+        log.warning("skipped %d more", skipped - SKIPS_SHOWN)
+    if skipped == members.total:
+        raise Unusable(f"{source}: holds no structure that can be a template")
+    with library.writing():
+        if (gone := library.set_others_missing(folder, run, not keep_missing)) and not keep_missing:
+            log.warning(GONE, gone, source)
+
+
 def add_files(
     library: Library,
     source: Path,
@@ -100,13 +141,15 @@ def add_files(
     trust_stamps: bool = True,
     mask_plddt: bool | None = None,
 ) -> None:
-    """Make the library follow a folder tree, or one file. Unreadable files are named and skipped.
+    """Make the library follow a folder tree, a collection or a file. What is unreadable is skipped.
 
     Files that have gone or become unreadable are left out of searches; their chains stay stored.
     """
-    single, files = source.is_file(), files_at(source)
-    # A file that was indexed with another choice counts as changed.
-    choice = {None: "", True: " masked", False: " unmasked"}[mask_plddt]
+    if is_collection(source):
+        with members_of(source) as members:
+            add_members(library, source, members, shard, keep_missing, mask_plddt)
+        return
+    single, files, choice = source.is_file(), files_at(source), CHOICES[mask_plddt]
 
     def digest_if_readable(name: str) -> str | None:
         with suppress(InputError, OSError):
@@ -124,10 +167,7 @@ def add_files(
     gone = [known[name] for name in absent if not os.path.isfile(source / name)]  # noqa: PTH113
     with library.writing():
         if library.set_missing(gone, not keep_missing) and not keep_missing:
-            log.warning(
-                "%d files have left %s and are no longer searched; --keep-missing undoes that",
-                *(len(gone), source),
-            )
+            log.warning(GONE, len(gone), source)
 
     unchanged, ours = [], []
 

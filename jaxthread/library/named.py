@@ -2,17 +2,19 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from jaxthread.io.collections import is_collection
+from jaxthread.io.identifiers import reference_of
 from jaxthread.io.profiles import profiles_in
 from jaxthread.io.structure import structure_files
 from jaxthread.io.text import without_gz
-from jaxthread.library.indexing import with_any_profile
-from jaxthread.library.store import Library, Source, open_library
+from jaxthread.library.indexing import templates_at, with_any_profile
+from jaxthread.library.store import Library, Source, is_library, open_library
 from jaxthread.values.errors import InputError
 from jaxthread.values.proteins import Template
 
@@ -28,10 +30,19 @@ def folded(name: str) -> str:
     return f"{entry.lower()}_{chain}" if entry else name.lower()
 
 
-@contextmanager
-def named_templates(
-    folder: Path, names: Sequence[str], mask_plddt: bool | None = None
-) -> Iterator[Library]:
+def stored_finder(library: Library) -> Callable[[str], Template | None]:
+    """A name is a template's, or ENTRY_CHAIN however the library spells that."""
+    entries = library.entries()[::-1]
+    known = {reference_of(e.name): e for e in entries} | {folded(e.name): e for e in entries}
+
+    def find(name: str) -> Template | None:
+        entry = known.get(folded(name)) or known.get(reference_of(name) or name)
+        return library.template(entry) if entry else None
+
+    return find
+
+
+def file_finder(folder: Path) -> Callable[[str], Template | None]:
     """A name is a file's stem, or ENTRY_CHAIN for `entry.cif` or `pdbentry.ent`.
 
     Letter case does not matter, but for a chain's.
@@ -61,8 +72,20 @@ def named_templates(
             return template
         raise InputError(f"{path}: no protein chain {chain!r}")
 
-    profiles, absent = profiles_in({path.parent for path in files.values()}), []
-    with open_library(None) as library:
+    profiles = profiles_in({path.parent for path in files.values()})
+    return find
+
+
+@contextmanager
+def named_templates(
+    folder: Path, names: Sequence[str], mask_plddt: bool | None = None
+) -> Iterator[Library]:
+    absent = []
+    with ExitStack() as opened, open_library(None) as library:
+        if is_library(folder) or is_collection(folder):
+            find = stored_finder(opened.enter_context(templates_at(folder)))
+        else:
+            find = file_finder(folder)
         for name in names:
             try:
                 if template := find(name):

@@ -291,6 +291,11 @@ class Library:
         update = "UPDATE files SET missing = ?1 WHERE folder = ?2 AND path = ?3 AND missing != ?1"
         return self.database.executemany(update, ((missing, *s[:2]) for s in sources)).rowcount
 
+    def set_others_missing(self, folder: str, stamp: str, missing: bool) -> int:
+        """`set_missing`, for the folder's files that have another stamp."""
+        update = "UPDATE files SET missing = ?1 WHERE folder = ?2 AND stamp != ?3 AND missing != ?1"
+        return self.run(update, (missing, folder, stamp)).rowcount
+
     def remove(self, entries: Iterable[Entry], missing: bool = False) -> None:
         """Indexing their folder again brings them back, if their files are still in it."""
         copies = """SELECT copy.id FROM chains AS own JOIN files ON own.file = files.id
