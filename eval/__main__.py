@@ -16,6 +16,7 @@ import eval.models
 import eval.overfitting
 import eval.peer_speed
 import eval.profiles
+import eval.scale
 import eval.search
 import eval.speed
 import eval.training_speed
@@ -218,6 +219,33 @@ def peers(
     benchmarks = Benchmarks(data, cache)
     eval.peer_speed.report_search(benchmarks, times)
     eval.peer_speed.report_pairs(benchmarks, caching_aligners(SHIPPED, cache, METHODS[:2]), pairs)
+
+
+@app.command()
+def scale(
+    data: Data,
+    structures: Annotated[Path, typer.Option(help="The chains, as files named by id.")],
+    size: Annotated[int, typer.Option(help="The library's, in chains.")] = 324_204,
+    encoded: Annotated[
+        int | None, typer.Option(help="Encode only so many, and copy their summaries.")
+    ] = None,
+    parts: Annotated[
+        str, typer.Option(help="The last two use what the first made.")
+    ] = "indexing,queries,sensitivity",
+    timed: Annotated[int, typer.Option(help="Queries to time.")] = 4,
+    split: Split = "test",
+    limit: Limit = 200,
+    weights: Weights = SHIPPED,
+    cache: Cache = CACHE,
+) -> None:
+    """Indexing and searching a stand-in for the PDB."""
+    stand_in = eval.scale.StandIn(Benchmarks(data, cache), structures, split, size, encoded or size)
+    if "indexing" in parts:
+        eval.scale.report_indexing(stand_in, weights)
+    if "queries" in parts:
+        eval.scale.report_queries(stand_in, weights, timed)
+    if "sensitivity" in parts:
+        eval.scale.report_sensitivity(stand_in, default_aligner(weights, cache), limit or size)
 
 
 @app.command()
