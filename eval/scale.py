@@ -52,7 +52,7 @@ class StandIn(NamedTuple):
         return self.benchmarks.cache_folder / f"stand-in-{self.split}-{self.size}-{self.encoded}"
 
     def chains(self) -> list[dict[str, str]]:
-        return read_table(self.benchmarks.data / "chains/chains.tsv", "id", "split", "domains")
+        return read_table(self.benchmarks.data / "chains/chains.tsv", "id", "split")
 
     def sources(self) -> tuple[list[Template], list[Template]]:
         """The split's domains, and the others."""
@@ -135,7 +135,9 @@ def report_indexing(stand_in: StandIn, weights: Path) -> None:
 def report_queries(stand_in: StandIn, weights: Path, count: int) -> None:
     """Each in a process of its own. The first may have to compile."""
     chains = [row for row in stand_in.chains() if row["split"] == stand_in.split]
-    fitting = {row["cluster"]: row for row in chains if len(row["full_sequence"]) in QUERY_LENGTHS}
+    fitting = {
+        row["cluster"]: row for row in chains if len(row.get("full_sequence", "")) in QUERY_LENGTHS
+    }
     options = stand_in.folder / "library", "--weights", weights
     rows = (
         [row["id"], *timed(*COMMAND, "search", row["full_sequence"], *options)]
@@ -149,7 +151,7 @@ def report_sensitivity(stand_in: StandIn, aligner: NetworkAligner, count: int) -
     domains = stand_in.benchmarks.domains()
     folds = {name: {fold(row["sccs"])} for name, row in domains.items()}
     for row in stand_in.chains():
-        folds[row["id"]] = {fold(one.split(":")[1]) for one in row["domains"].split()}
+        folds[row["id"]] = {fold(one.split(":")[1]) for one in row.get("domains", "").split()}
     with (
         open_library(stand_in.folder / "library") as library,
         searching(aligner, library, SHORTLIST) as search,

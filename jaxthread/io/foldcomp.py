@@ -37,8 +37,10 @@ def read_foldcomp(path: Path) -> Members:
 
     def each() -> Iterator[Member]:
         for key in table.keys:
+            if not (name := names.get(str(key))):
+                raise Unusable(f"{path}.lookup: has no name for entry {key}")
             # Some databases end a record with a null, and in others that byte is the record's own.
-            name, record = names.get(str(key), str(key)), table.stored(*table.span(key))
+            record = table.stored(*table.span(key))
             yield Member(name, record, partial(read, name, record))
 
     return Members(len(table.keys), each())

@@ -39,13 +39,13 @@ class Table:
             self.starts = [0, *itertools.accumulate(part.stat().st_size for part in self.parts)]
             if not beside(path, ".index").stat().st_size:
                 raise ValueError
-            index = np.loadtxt(beside(path, ".index"), np.int64, usecols=(0, 1, 2), ndmin=2)
+            index = np.loadtxt(beside(path, ".index"), "i8,i8,i8", comments=None, ndmin=1)
         except OSError as error:
             raise Unusable(f"{error.filename}: {error.strerror}; the database needs it") from error
         except (ValueError, OverflowError) as error:
             raise Unusable(f"{path}.index: is not three whole numbers to a line") from error
-        self.index = index[np.argsort(index[:, 0])]
-        self.keys = np.ascontiguousarray(self.index[:, 0])
+        self.index = index[np.argsort(index["f0"])]
+        self.keys = np.ascontiguousarray(self.index["f0"])
 
     def stored(self, offset: int, size: int) -> bytes:
         part = bisect_right(self.starts, offset) - 1

@@ -1,6 +1,8 @@
 """Fetching one file over HTTP, going on from where a dropped line or a killed run left it."""
 
+import hashlib
 import logging
+import os
 import re
 import time
 from contextlib import suppress
@@ -64,12 +66,13 @@ class Transfer:
         return self.path.stat().st_size if self.path.exists() else 0
 
     def version(self) -> str:
-        """The address, the size and the server's tag for the file, each on a line."""
+        """A hash of the address, which may hold a password; the size; and the server's tag."""
         return self.note.read_text("utf-8") if self.note.exists() else ""
 
     def attempt(self) -> bool:
         headers = {"User-Agent": f"jaxthread/{__version__}", "Accept-Encoding": "identity"}
-        if held := self.held() if self.version().startswith(f"{self.url}\n") else 0:
+        source = hashlib.sha256(os.fsencode(self.url)).hexdigest()
+        if held := self.held() if self.version().startswith(source) else 0:
             headers["Range"] = f"bytes={held}-"
         with requests.get(self.url, headers=headers, stream=True, timeout=TIMEOUTS) as response:
             check_status(response, self.url)
@@ -79,7 +82,7 @@ class Transfer:
                 span = re.fullmatch(r"bytes (\d+|\*)-?\d*/(\d+)", said.get("Content-Range", ""))
                 start, size = (int(span[1].replace("*", span[2])), span[2]) if span else (-1, "")
             tag = said.get("ETag") or said.get("Last-Modified") or ""
-            version = f"{self.url}\n{size}\n{tag}"
+            version = f"{source} {size} {tag}"
             if tag and version == self.unless:
                 return False
             # A refusal of the range, as when the file is whole already, need not carry the tag.
