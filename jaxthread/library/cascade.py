@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from threadpoolctl import threadpool_limits
 
 from jaxthread.aligners.decoding import Decoding
 from jaxthread.aligners.encodings import Prepared
@@ -98,6 +99,8 @@ class Screening:
         promise[chosen] += surprise(scores, self.lengths[chosen])
         return promise
 
+    # BLAS's own threads would spin beside ours, and make these small products far dearer.
+    @threadpool_limits.wrap(limits=1, user_api="blas")
     def candidates(self, query: Prepared[Protein], region: range, count: int) -> dict[int, float]:
         """The CRF's log-odds for `count` templates, from the highest down."""
         if count >= len(self.entries):
