@@ -80,6 +80,7 @@ class PairTask:
     FEWEST_PAIRS = 2
     DISTANCES = True
     DECOYS = DECOYS
+    BATCHES = Batches
 
     def __init__(self, data: Dataset, model: Any, choices: Choices, weights: Weights) -> None:
         self.data, self.model = data, model
@@ -89,7 +90,7 @@ class PairTask:
         """For an aligner that began with a language model on the template's side, and keeps it."""
         if isinstance(model, Drnf | Ndthreader) and model.config.template_language:
             self.templates = Features(data, weights, choices.where(), distances=False)
-        self.batches = Batches(samples, self.features, self.DECOYS, self.templates)
+        self.batches = self.BATCHES(samples, self.features, self.DECOYS, self.templates)
         # Pairs of one SCOP class make hard negatives for each other.
         self.source = Source(
             by_size(self.batches.items, lambda item: item.room),
@@ -121,7 +122,7 @@ class PairTask:
     def frozen(self, variables: Variables) -> dict[str, Any]:
         return dict(variables[FROZEN])
 
-    def measure(self, variables: Variables, batch: Example) -> dict[str, Array]:
+    def measure(self, variables: Variables, batch: Any) -> dict[str, Array]:
         """Each for every example, or for the whole batch."""
         raise NotImplementedError
 

@@ -150,7 +150,7 @@ class Batches:
         sides = self.features.load(query, size), template.as_template(size)
         return Example(*sides, partners, truths, stored)
 
-    def varied(self, item: Item, size: int, rng: np.random.Generator) -> Example:
+    def varied(self, item: Item, size: int, rng: np.random.Generator) -> Any:
         pair, samples, matches = item.pair, self.samples, item.pair.matches()
         middle = matches[int(rng.uniform(0.3, 0.7) * len(matches))] if len(matches) else [None] * 2
         avoided = samples.data.domains[pair.template].folds
@@ -168,7 +168,7 @@ class Batches:
     def load(self, items: Sequence[Item], size: int, rng: np.random.Generator) -> Example:
         return stack([self.varied(item, size, rng) for item in items])
 
-    def plain(self, pair: Pair, size: int) -> Example:
+    def plain(self, pair: Pair, size: int) -> Any:
         query, template = self.samples.plain(pair.query), self.samples.resolved(pair.template)
         return self.example(query, template, pair.matches(), size)
 

@@ -1,11 +1,9 @@
 """Training the restraint network on the aligner's own alignments, errors included."""
 
-from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxthread import crf
@@ -18,16 +16,12 @@ from jaxthread.nets.loss import weighted
 from jaxthread.nets.ndthreader import Ndthreader
 from jaxthread.nets.restraints import RestraintConfig, RestraintNet, directions_of
 from train.aligning import PairTask
-from train.batches import Example, Item, by_size
 from train.dataset import Dataset
 from train.distogram import CELLS_PER_BATCH
 from train.samples import counted_pairs
-from train.tables import Pair
 from train.task import FROZEN, Choices, Terms, Variables
+from train.template_sets import Several, TemplateSets
 
-OWN_STRUCTURE = 0.04
-WRONG_TEMPLATE = 0.06
-NO_TEMPLATE = 0.04
 LOSS_WEIGHTS = {"distances": 1.0, "directions": 0.4, "torsions": 0.3}
 
 
@@ -37,44 +31,39 @@ class RestraintTask(PairTask):
     CELLS_PER_BATCH = CELLS_PER_BATCH
     FEWEST_PAIRS = 1
     DECOYS = 0
+    BATCHES = TemplateSets
 
     def __init__(
         self, data: Dataset, config: RestraintConfig, choices: Choices, weights: Weights
     ) -> None:
         super().__init__(data, RestraintNet(config), choices, weights)
-        rng, items = np.random.default_rng(0), self.batches.items
-
-        def varied(item: Item) -> Item:
-            query, chance = item.pair.query, rng.random()
-            if chance < OWN_STRUCTURE:
-                return item._replace(pair=Pair.of_itself(query, len(data.domains[query].protein)))
-            other = Pair(query, items[rng.integers(len(items))].pair.template, 0, 0, "")
-            return item._replace(pair=other) if chance > 1 - WRONG_TEMPLATE else item
-
-        groups = by_size(list(map(varied, items)), lambda item: item.room)
-        self.source = replace(self.source, by_size=groups)
         self.fresh = jax.jit(
-            lambda key, frozen, batch: self.model.init(key, *self.inputs(frozen, batch, None))
+            lambda key, frozen, batch: self.model.init(key, *self.inputs(frozen, batch))
         )
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"aligner": self.features.weights.fingerprint("ndthreader")}
 
     def inputs(
-        self, variables: Variables, batch: Example, key: PRNGKeyArray | None
+        self, variables: Variables, batch: Several
     ) -> tuple[DistanceInputs, AlignedTemplate]:
-        query = self.query(variables, batch, None)
-        aligner = Ndthreader(self.features.weights.network("ndthreader").config)
-        scored = aligner.bind(variables[FROZEN]["ndthreader"])(query, batch.template)
-        matches = crf.max_accuracy_path(scored.marginals, CUT).matches
-        if key is not None:
-            matches *= jax.random.uniform(key, (len(matches), 1, 1)) > NO_TEMPLATE
+        query = self.features.read(self.frozen(variables), batch.query)
+        config = self.features.weights.network("ndthreader").config
+        aligner = Ndthreader(config).bind(variables[FROZEN]["ndthreader"])
+        encoded = jax.tree.map(
+            lambda a: jnp.repeat(a, batch.given.shape[1], 0), aligner.encode_query(query)
+        )
+        templates, torsions, given = jax.tree.map(
+            lambda a: jax.lax.collapse(a, 0, 2), (batch.templates, batch.torsions, batch.given)
+        )
+        scored = aligner.score(encoded, aligner.encode_template(templates))
+        matches = crf.max_accuracy_path(scored.marginals, CUT).matches * given[:, None, None]
         confidence = (matches * scored.marginals).sum(-1)
         pairing = Pairing(partners_of(matches), confidence, jax.nn.sigmoid(scored.relatedness))
-        template = batch.template, batch.truths[1].torsions, pairing
-        return query, jax.vmap(aligned_template)(
-            query.evidence.residues, query.evidence.length, *template
+        aligned = jax.vmap(aligned_template)(
+            encoded.chain.residues, encoded.chain.length, templates, torsions, pairing
         )
+        return query, jax.tree.map(lambda a: a.reshape(*batch.given.shape, *a.shape[1:]), aligned)
 
     def initialise(self, key: PRNGKeyArray) -> Variables:
         weights = self.features.weights
@@ -85,10 +74,10 @@ class RestraintTask(PairTask):
         return {"params": params, "statistics": statistics, **frozen}
 
     def terms(
-        self, variables: Variables, batch: Example, key: PRNGKeyArray | None
+        self, variables: Variables, batch: Several, key: PRNGKeyArray | None
     ) -> dict[str, Array]:
         model = self.model.bind(variables, rngs=None if key is None else {"dropout": key})
-        found, truth = model(*self.inputs(variables, batch, key)), batch.truths[0]
+        found, truth = model(*self.inputs(variables, batch)), batch.truth
         trace = truth.carbons[:, :, 0]
         lengths = distances(trace)
         # Near pairs are few, and they settle the local structure.
@@ -113,9 +102,9 @@ class RestraintTask(PairTask):
             "torsions": (known * twisted).sum() / (known.sum() + 50),
         }
 
-    def loss(self, variables: Variables, batch: Example, key: PRNGKeyArray) -> tuple[Array, Terms]:
+    def loss(self, variables: Variables, batch: Several, key: PRNGKeyArray) -> tuple[Array, Terms]:
         terms = self.terms(variables, batch, key)
         return weighted(terms, LOSS_WEIGHTS), terms
 
-    def measure(self, variables: Variables, batch: Example) -> dict[str, Array]:
+    def measure(self, variables: Variables, batch: Several) -> dict[str, Array]:
         return self.terms(variables, batch, None)

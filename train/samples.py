@@ -53,6 +53,8 @@ class Sample(NamedTuple):
     table: np.ndarray
     folds: Set[str]
     profile: Float[np.ndarray, "source 2 20"] | None = None
+    companions: tuple[str, ...] = ()
+    """The domains that were joined to it."""
 
     def arrays(self, size: int) -> SequenceArrays:
         count, sources = len(self.table), self.table["source"]
@@ -160,14 +162,16 @@ class Samples:
             )
         first, last = np.flatnonzero(~table["disordered"])[[0, -1]]
         pieces = [table[:first], table[first : last + 1], table[last + 1 :]]
-        room = size - len(table)
+        room, companions = size - len(table), []
         while rng.random() < joining * min(0.9, room / 200):
             between = unresolved(linker(rng))
             if not (fitting := bisect_right(self.companions, (room - len(between), ""))):
                 break
-            other, own_folds = self.plain(self.companions[rng.integers(fitting)][1])[:2]
+            _, companion = self.companions[rng.integers(fitting)]
+            other, own_folds = self.plain(companion)[:2]
             if own_folds & (folds | avoided):
                 break
+            companions.append(companion)
             other = other.copy()
             other["source"] = -1
             pieces = [other, between, *pieces] if rng.random() < 0.5 else [*pieces, between, other]
@@ -182,7 +186,7 @@ class Samples:
         if rng.random() < WITH_MUTATIONS:
             mutate(table, rng.uniform(0, MOST_MUTATIONS), rng)
         if not decoy:
-            return Sample(table, folds)
+            return Sample(table, folds, companions=tuple(companions))
         table["letter"], table["source"] = scrambled(table["letter"], rng), -1
         return Sample(table, frozenset())
 

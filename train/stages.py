@@ -91,9 +91,10 @@ STAGES = {
         1000,
         3e-3,
         {
-            "deep": TRIANGLES | {"pair_width": 96, "pair_blocks": 5, "triangle_width": 32},
-            "paper": PAPER_PATCHES,
-            "tiny": TINY_PATCHES,
+            "deep": TRIANGLES
+            | {"pair_width": 96, "pair_blocks": 6, "triangle_width": 32, "judge_width": 16},
+            "paper": PAPER_PATCHES | {"judge_width": 32},
+            "tiny": TINY_PATCHES | {"judge_width": 2},
         },
     ),
 }

@@ -32,8 +32,9 @@ def silent_dense(features: int) -> nn.Dense:
     return nn.Dense(features, kernel_init=nn.initializers.zeros)
 
 
-def small_dense(features: int) -> nn.Dense:
-    return nn.Dense(features, kernel_init=nn.initializers.variance_scaling(0.1, "fan_in", "normal"))
+def small_dense(features: int, name: str | None = None) -> nn.Dense:
+    start = nn.initializers.variance_scaling(0.1, "fan_in", "normal")
+    return nn.Dense(features, kernel_init=start, name=name)
 
 
 def dropout(x: Array, rate: float, key: Array | None) -> Array:

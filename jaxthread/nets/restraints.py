@@ -1,7 +1,7 @@
-"""The paper's third stage: from a template and the query's own distogram, restraints for a model.
+"""The paper's third stage: from templates and the query's own distogram, restraints for a model.
 
 Each is a smooth distribution of a few parameters, which serves as a potential with no spline. A
-distance's centre is a gated mix of the template's and the distogram's, so a close template is
+distance's centre is a gated mix of the templates' and the distogram's, so a close template is
 copied exactly, at any range.
 """
 
@@ -39,6 +39,8 @@ BASINS = np.radians(
 """Phi and psi of the Ramachandran plot's well-filled places. The last four are glycine's."""
 LEAST_CONCENTRATION = 12
 """So that no basin spreads into the forbidden parts of the plot."""
+MOST_COUNTED = 4
+"""Training has up to so many templates at once."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class RestraintConfig(PatchConfig):
     pair_width: int = 48
     pair_blocks: int = 3
     dropout: float = 0.3
+    judge_width: int = 0
+    """With none, several templates count as the aligner's confidence says."""
 
 
 @returned
@@ -86,71 +90,128 @@ class Restraints(NamedTuple):
 
 
 def directions_of(
-    trace: Float[Array, "batch residue 3"], axes: Float[Array, "batch residue 3 3"]
-) -> Float[Array, "batch residue 3 residue"]:
-    along = inner(axes[:, :, :, None], (trace[:, None] - trace[:, :, None])[:, :, None])
-    return along / (distances(trace)[:, :, None] + 0.01)
+    trace: Float[Array, "*batch residue 3"], axes: Float[Array, "*batch residue 3 3"]
+) -> Float[Array, "*batch residue 3 residue"]:
+    offsets = trace[..., None, :, :] - trace[..., None, :]
+    along = inner(axes[..., None, :], offsets[..., None, :, :])
+    return along / (distances(trace)[..., None, :] + 0.01)
+
+
+def shares_of(votes: Float[Array, "batch template *cell"]) -> Array:
+    return votes / votes.sum(1, keepdims=True).clip(1e-12)
+
+
+def mixed(shares: Float[Array, "batch template *cell"], values: Array) -> Array:
+    """The templates' mean, as slices: XLA's CPU backend is slow to reduce a middle axis."""
+    shares = shares.reshape(*shares.shape, *[1] * (values.ndim - shares.ndim))
+    return jnp.asarray(sum(shares[:, k] * values[:, k] for k in range(shares.shape[1])))
+
+
+class ResidueJudge(nn.Module):
+    """Whom to trust where. Every template passes through the same layers, so any number may."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Array, features: Array, mask: Array, contacts: Array) -> list[Array]:
+        """What it makes of each template's residues, and a factor for their votes."""
+        y = nn.Dense(4 * self.width)(features) + nn.Dense(4 * self.width)(x)[:, None]
+        beside = (jnp.repeat(a, y.shape[1], 0) for a in (mask, contacts))
+        y = ResNet1D(2)(jax.lax.collapse(y, 0, 2), *beside).reshape(y.shape)
+        return [y, jnp.exp(3 * jnp.tanh(small_dense(1)(y)[..., 0] / 3))]
+
+
+class CellJudge(nn.Module):
+    """The same for each pair of residues."""
+
+    width: int
+
+    def setup(self) -> None:
+        self.own, self.sides = nn.Dense(self.width), small_dense(2 * self.width)
+        self.wanted = small_dense(self.width)
+
+    def cells(self, y: Array, maps: Array, dissent: Array) -> Array:
+        """`dissent` is each template's distance less the mean of all."""
+        rows, columns = jnp.split(self.sides(y), 2, -1)
+        against = jnp.stack([jnp.tanh(dissent / 3), jnp.log1p(abs(dissent))], -1)
+        own = self.own(jnp.concatenate([maps, against], -1))
+        return nn.relu(own + rows[:, :, :, None] + columns[:, :, None])
+
+    def votes(self, cells: Array, h: Array) -> Float[Array, "batch template residue residue"]:
+        """A factor for each template's, now that the whole map has been read."""
+        fits = (cells * self.wanted(h)[:, None]).sum(-1)
+        return jnp.exp(5 * jnp.tanh((fits + fits.mT) / 5))
 
 
 class RestraintNet(nn.Module):
-    """Pass a "dropout" key to train with dropout."""
+    """The templates' arrays have an axis of templates after the batch's. One with no aligned
+    residue changes nothing. Pass a "dropout" key to train with dropout."""
 
     config: RestraintConfig
 
     @nn.compact
-    def __call__(self, query: DistanceInputs, template: AlignedTemplate) -> Restraints:
+    def __call__(self, query: DistanceInputs, templates: AlignedTemplate) -> Restraints:
         config, mask = self.config, mask_of(query.evidence)
         distogram, apart = query.distogram.astype(jnp.float32), separations(mask.shape[1])
+        contacts, confidence = contacts_of(distogram, mask), templates.confidence
         x = EvidenceNet(config.width, config.dropout, name="evidence")(query.evidence)
+        votes = (confidence > 0) * (confidence + 0.05)
+        if config.judge_width:
+            y, factors = ResidueJudge(config.judge_width)(x, templates.features, mask, contacts)
+            votes *= factors
+            x += small_dense(config.width, "from_judge")(mixed(shares_of(votes**2), y))
+        features = mixed(shares_of(votes**2), templates.features)
         x += nn.Dense(config.width)(
-            jnp.concatenate([surroundings(distogram, mask) / 2, template.features], -1)
+            jnp.concatenate([surroundings(distogram, mask) / 2, features], -1)
         )
-        x = ResNet1D(config.blocks)(x, mask, contacts_of(distogram, mask))
+        x = ResNet1D(config.blocks)(x, mask, contacts)
 
-        trust = template.confidence[:, :, None] * template.confidence[:, None]
-        aligned, copied = trust > 0, distances(template.trace)
+        trust = confidence[..., None] * confidence[:, :, None]
+        shares = shares_of(votes[..., None] * votes[:, :, None])
+        copied, towards = distances(templates.trace), directions_of(templates.trace, templates.axes)
         predicted = jnp.where(
             abs(apart) < 3,
             jnp.asarray(NEAREST)[abs(apart).clip(max=2)],
             distogram[..., BINS:] @ TRACE_CENTRES,
         )
-        towards = directions_of(template.trace, template.axes) * aligned[:, :, None]
-        agreement = (binned(copied, TRACE_EDGES, 0.5) * distogram[..., BINS:]).sum(-1)
-        of_template = [
-            1,
+        agreement = (binned(copied, TRACE_EDGES, 0.5) * distogram[:, None, ..., BINS:]).sum(-1)
+        of_templates = [
+            jnp.ones_like(trust),
             2 * trust,
             copied / 15,
             8 / (copied + 2),
-            jnp.tanh((copied - predicted) / 4),
+            jnp.tanh((copied - predicted[:, None]) / 4),
             2 * agreement,
+            *(towards[..., k, :] for k in range(3)),
         ]
         of_chain = [
             jnp.sign(apart),
             jnp.log1p(abs(apart)) / 3,
             *(abs(apart) == k for k in (1, 2, 3)),
         ]
-        maps = [
-            *(aligned * m for m in of_template),
-            *(towards[:, :, k] for k in range(3)),
-            *of_chain,
+        maps, count = jnp.stack(of_templates, -1), (trust > 0).sum(1)
+        cells = [
+            mixed(shares, maps),
+            jnp.broadcast_to(jnp.stack(of_chain, -1), (*count.shape, len(of_chain))),
+            rooted(distogram) * (abs(apart) > 2)[..., None],
         ]
-        cells = jnp.concatenate(
-            [
-                jnp.stack(jnp.broadcast_arrays(*maps), -1),
-                rooted(distogram) * (abs(apart) > 2)[..., None],
-            ],
-            -1,
-        )
-        h = PatchNet(config)(cells, x, mask)
+        if config.judge_width:
+            judge = CellJudge(config.judge_width)
+            judged = judge.cells(y, maps, copied - mixed(shares, copied)[:, None])
+            cells += [mixed(shares, judged), jnp.log1p(count.clip(max=MOST_COUNTED))[..., None]]
+        h = PatchNet(config)(jnp.concatenate(cells, -1), x, mask)
         h = nn.relu(h + small_dense(h.shape[-1])(x)[:, :, None])
+        if config.judge_width:
+            shares = shares_of(shares * judge.votes(judged, h))
 
         outputs = jnp.moveaxis(small_dense(7)(h), -1, 0)
         gate, stretch, spread = (one + one.swapaxes(1, 2) for one in outputs[:3])
-        gate = aligned * nn.sigmoid(gate + 1)
-        centres = gate * copied + (1 - gate) * predicted * jnp.exp(stretch / 4)
-        directions = 3 * jnp.exp(outputs[3].clip(max=4))[:, :, None] * towards + 4 * jnp.moveaxis(
-            outputs[4:], 0, 2
-        )
+        gate = (count > 0) * nn.sigmoid(gate + 1)
+        centres = gate * mixed(shares, copied) + (1 - gate) * predicted * jnp.exp(stretch / 4)
+        followed = jnp.exp(outputs[3].clip(max=4))[:, :, None] * (
+            shares[:, :, :, None] * towards
+        ).sum(1)
+        directions = 3 * followed + 4 * jnp.moveaxis(outputs[4:], 0, 2)
 
         sharpness = self.param("sharpness", nn.initializers.constant(0.5), BASINS.shape)
         concentrations = LEAST_CONCENTRATION + jnp.exp(4 * sharpness + small_dense(1)(x)[..., None])
