@@ -5,8 +5,8 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
+import jax
 import numpy as np
 import safetensors.numpy
 from cachetools import LRUCache
@@ -20,6 +20,7 @@ from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.features.inputs import QueryInputs, query_inputs
 from jaxthread.io.locations import language_folder
 from jaxthread.io.weights import Weights
+from jaxthread.nets.distogram import Predicted
 from jaxthread.nets.language import Embedding
 from jaxthread.runtime.files import replacing
 from jaxthread.runtime.padding import pad, padded_size
@@ -86,10 +87,9 @@ class EmbeddingStore:
             chunk = missing[start : start + CHUNK]
             for index, packed in self.make(chunk):
                 with replacing(self.path(chunk[index])) as scratch:
-                    arrays = map(np.ascontiguousarray, packed)
-                    scratch.write_bytes(
-                        safetensors.numpy.save(dict(zip(Packed._fields, arrays, strict=True)))
-                    )
+                    arrays = jax.tree.map(np.ascontiguousarray, packed._asdict())
+                    held = {name: a for name, a in arrays.items() if a is not None}
+                    scratch.write_bytes(safetensors.numpy.save(held))
 
 
 class DistogramStore(EmbeddingStore):
@@ -110,8 +110,9 @@ class DistogramStore(EmbeddingStore):
         ):
             protein = Protein(name="", sequence=sequences[index])
             inputs = query_inputs(protein, embedding, padded_size(len(protein)))
-            distogram = np.asarray(self.predict(protein, inputs))
-            yield index, pack(embedding.hidden, distogram, probabilities=True)
+            distogram, disorder = jax.device_get(self.predict(protein, inputs))
+            packed = pack(embedding.hidden, distogram, probabilities=True)
+            yield index, packed._replace(disorder=disorder)
 
 
 class StoredDistograms(DistogramPredictor):
@@ -121,12 +122,13 @@ class StoredDistograms(DistogramPredictor):
         super().__init__(weights)
         self.store = DistogramStore(root, weights)
 
-    def __call__(self, query: Protein, inputs: QueryInputs) -> Any:
+    def __call__(self, query: Protein, inputs: QueryInputs) -> Predicted:
         if query.arrays():
             return super().__call__(query, inputs)
         self.store.fill([query.sequence])
-        _, distogram = unpack(self.store.packed(query.sequence), probabilities=True)
-        return pad(distogram, len(inputs.attention), 2)
+        packed = self.store.packed(query.sequence)
+        _, distogram = unpack(packed, probabilities=True)
+        return Predicted(pad(distogram, len(inputs.attention), 2), packed.disorder)
 
 
 def stored_aligner(method: str, weights: Weights, store: EmbeddingStore) -> NetworkAligner:

@@ -17,6 +17,7 @@ class Packed(NamedTuple):
     """Each channel's middle, and the size of its steps."""
     pairs: Int8[Any, "*batch cell channel"]
     """The lower triangle of the attention or of the distogram, by rows."""
+    disorder: Float[Any, " residue"] | None = None
 
     def padded(self, size: int) -> "Packed":
         return Packed(pad(self.hidden, size), self.ranges, pad(self.pairs, size * (size + 1) // 2))

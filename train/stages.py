@@ -129,7 +129,9 @@ def before(stage: str, weights: Weights) -> Weights:
     fitted = {
         k: v for k, v in weights.calibration.items() if k.replace("admm", "ndthreader") in earlier
     }
-    return replace(weights, networks=networks, calibration=fitted, lddt=Weights.lddt)
+    return replace(
+        weights, networks=networks, calibration=fitted, lddt=Weights.lddt, pae=Weights.pae
+    )
 
 
 def config_of(name: str, choices: Choices, out: Path | None = None) -> Any:

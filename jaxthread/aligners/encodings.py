@@ -23,6 +23,8 @@ class Prepared(NamedTuple, Generic[P]):
     """A query's, for the networks that come after the aligner."""
     keys: Any = None
     """The screen's, for each residue of a query."""
+    disorder: Any = None
+    """For each residue of a query, if the distogram network predicts it."""
 
 
 EncodedPair = tuple[Prepared[Protein], Prepared[Template]]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -17,7 +16,7 @@ from jaxthread.features.geometry import alpha_and_beta
 from jaxthread.features.inputs import DistanceInputs, QueryInputs, query_inputs, sequence_arrays
 from jaxthread.io.locations import digest_of_language_model
 from jaxthread.io.weights import Weights
-from jaxthread.nets.distogram import DistogramNet
+from jaxthread.nets.distogram import DistogramNet, Predicted
 from jaxthread.nets.language import Embedding
 from jaxthread.nets.ndthreader import Ndthreader, Structure, chain_of
 from jaxthread.runtime.devices import Replicated
@@ -41,12 +40,12 @@ class DistogramPredictor:
         config, variables = weights.network("distogram")
         self.model, self.variables = DistogramNet(config), Replicated(variables)
 
-    def __call__(self, query: Protein, inputs: QueryInputs) -> Float[Any, "size size channel"]:
+    def __call__(self, query: Protein, inputs: QueryInputs) -> Predicted:
         """With whatever distances came with the query."""
-        predicted = apply_to_one(self.model, "predict", self.variables.here(), inputs).distogram
+        predicted: Predicted = apply_to_one(self.model, "predict", self.variables.here(), inputs)
         if query.distances is not None:
-            predicted = np.array(predicted)
-            query.distances.correct(predicted[: len(query), : len(query), :BINS])
+            predicted = predicted._replace(distogram=np.array(predicted.distogram))
+            query.distances.correct(predicted.distogram[: len(query), : len(query), :BINS])
         return predicted
 
 
@@ -62,11 +61,13 @@ class NdthreaderAligner(NetworkAligner):
 
     def prepared_query(self, query: Protein, embedding: Embedding) -> Prepared[Protein]:
         inputs = query_inputs(query, embedding, padded_size(len(query)))
-        read = DistanceInputs(inputs.evidence, self.distogram(query, inputs))
+        distogram, disorder = self.distogram(query, inputs)
+        read = DistanceInputs(inputs.evidence, distogram)
         del inputs  # whose attention is the largest array of all
         encoding = apply_to_one(self.model, "encode_query", self.variables.here(), read)
         # The screen and the restraints do as well with half the memory.
-        return Prepared(query, encoding, read._replace(distogram=read.distogram.astype("float16")))
+        halved = read._replace(distogram=distogram.astype("float16"))
+        return Prepared(query, encoding, halved, disorder=disorder)
 
     def prepared_template(
         self, template: Template, embedding: Embedding | None = None

@@ -54,6 +54,8 @@ class Weights:
     """By method. One that is missing reports its network's raw outputs."""
     lddt: tuple[float, ...] = (1.0,)
     """The calibration of a model's predicted lDDT."""
+    pae: tuple[float, ...] = (1.0,)
+    """And that of its predicted aligned error."""
     folder: Path | None = None
     """Where they were read from."""
     _fingerprints: dict[str, str] = field(default_factory=dict, init=False)
@@ -138,6 +140,7 @@ def read_weights(folder: Path) -> Weights:
             },
             {name: Calibration(**frozen(fit)) for name, fit in config["calibration"].items()},
             tuple(config.get("lddt", Weights.lddt)),
+            tuple(config.get("pae", Weights.pae)),
             folder,
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -171,6 +174,7 @@ def write_weights(folder: Path, weights: Weights) -> None:
         "networks": {key: asdict(network.config) for key, network in weights.networks.items()},
         "calibration": {method: asdict(fit) for method, fit in weights.calibration.items()},
         "lddt": weights.lddt,
+        "pae": weights.pae,
     }
     write_text(folder / "config.json", json.dumps(config, indent=2) + "\n")
     for path in older:

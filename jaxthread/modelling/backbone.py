@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxthread.features.geometry import dihedral, unit
 from jaxthread.modelling.folding import descend
@@ -27,6 +27,8 @@ NEIGHBOURS = 10
 STEPS = 100
 TORSION_WEIGHT = 1.5
 HYDROGEN_BOND = 1.5
+DISULFIDE_SPAN = 4.0
+"""Between the C-betas."""
 
 
 def flat_peptide(cis: bool) -> tuple[float, Float[np.ndarray, "4 2"]]:
@@ -60,6 +62,8 @@ class Chain(NamedTuple):
     """Of the spring that holds the C-alpha to the trace, per square angstrom."""
     torsions: Torsions
     cis: Bool[Any, " residue+1"]
+    partners: Int[Any, " residue"]
+    """Across a disulfide. A residue with none is its own."""
 
 
 def peptides(
@@ -136,9 +140,10 @@ def relax(trace: Array, goal: Array, chain: Chain) -> tuple[Array, Float[Array, 
         strain = (joined * (lengths - spans) ** 2).sum()
         drift = (mask * chain.firmness * ((trace[1:-1] - goal) ** 2).sum(1)).sum()
         local = local_energy(trace, planes, planes, chain, give=3.5).sum()
-        return (
-            local + drift + (50 + 400 * progress**2) * strain + 6 * clashes - HYDROGEN_BOND * bonds
-        )
+        spans_of_ties = jnp.sqrt(((atoms[:, 4] - atoms[:, 4, chain.partners]) ** 2).sum(0) + 1e-6)
+        ties = 4 * jnp.log1p(jax.nn.relu(spans_of_ties - DISULFIDE_SPAN) ** 2).sum()
+        strain *= 50 + 400 * progress**2
+        return local + drift + ties + strain + 6 * clashes - HYDROGEN_BOND * bonds
 
     trace, sides = descend(energy, (trace, best_turns(trace, chain)), STEPS, (0.12, 0.004))
     return trace, residue_atoms(trace, peptides(trace, sides, chain.cis))

@@ -1,71 +1,48 @@
-"""From alignments to atoms: restraints, a trace that fits them, a backbone, and its lDDT."""
+"""From alignments to a backbone. Each body is folded as if it were alone, and then they are strung.
+
+A body is a group of domains whose arrangement is known, from a template or from the distogram.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
-from jaxthread.aligners.compiled import apply_to_one
+from jaxthread.aligners.domains import bodies, contacts_of, covered_domains, split
 from jaxthread.aligners.ndthreader import NdthreaderAligner
-from jaxthread.features.aligned_template import (
-    AlignedTemplate,
-    Pairing,
-    aligned_template,
-    torsions_of,
-)
-from jaxthread.features.inputs import Evidence, structure_arrays
+from jaxthread.aligners.permutants import pieces
+from jaxthread.modelling import doubt
 from jaxthread.modelling.backbone import SPANS, Chain, build_backbone, with_phantoms
-from jaxthread.modelling.folding import fold, starting_traces
-from jaxthread.modelling.measures import LDDT_CUTS, LDDT_RADIUS, distance_matrix
+from jaxthread.modelling.folding import Links, fold, starting_traces
+from jaxthread.modelling.placing import strung
+from jaxthread.modelling.restraining import Restrainer, coil_torsions, disulfides, follow, rejoined
 from jaxthread.modelling.superposition import superposed
-from jaxthread.nets.restraints import RestraintNet, Restraints, Torsions
-from jaxthread.runtime import programs
-from jaxthread.runtime.devices import Replicated
+from jaxthread.nets.restraints import Restraints
 from jaxthread.runtime.padding import pad, padded_size
 from jaxthread.values.alignment import Alignment
-from jaxthread.values.calibration import around, linear, sigmoid
-from jaxthread.values.model import Model
+from jaxthread.values.model import Domain, Model
+from jaxthread.values.parts import Residues, in_part, part_of
+from jaxthread.values.proteins import Protein
 
 CIS_SPAN = (2.6, 3.3)
+LOOSE_FIRMNESS = 0.3
 
 
-carry = programs.kept()(aligned_template)
+class Body(NamedTuple):
+    """All but `residues` are counted within it."""
 
+    residues: Residues
+    trace: Float[np.ndarray, "member 3"]
+    restraints: Restraints
+    cis: Bool[np.ndarray, " member+1"]
+    partners: Int[np.ndarray, " member"]
+    identity: float
 
-def carried(alignment: Alignment, query: Evidence) -> AlignedTemplate:
-    template, (rows, columns) = alignment.template, alignment.pairs.T
-    size, count = padded_size(len(template)), len(query.residues)
-    partners, confidence = np.full(count, -1, np.int32), np.zeros(count, np.float32)
-    partners[rows], confidence[rows] = columns, alignment.confidence
-    pairing = Pairing(partners, confidence, np.float32(alignment.probability))
-    arrays = structure_arrays(template, size), pad(torsions_of(template), size)
-    return carry(query.residues, query.length, *arrays, pairing)
-
-
-def combine(each: Sequence[Restraints], alone: Restraints) -> Restraints:
-    """A product of experts. `alone` is the prediction with no template.
-
-    Every expert has seen the query's distogram, so that is divided out of all but one. The
-    templates often share their errors, so the result is no surer than the surest of them.
-    """
-    precisions = np.array([one.scales for one in each]) ** -2
-    shares = precisions / precisions.sum(0)
-    repeated = (len(each) - 1) * np.minimum(alone.scales**-2, precisions.min(0))
-    centres = (precisions * [one.centres for one in each]).sum(0) - repeated * alone.centres
-    by_residue = np.diagonal(shares, 3, 1, 2)
-    by_residue = np.pad(by_residue, [(0, 0), (1, 2)], "edge")[..., None]
-    weights = (by_residue * np.exp([one.torsions.log_weights for one in each])).sum(0)
-    return Restraints(
-        centres / (precisions.sum(0) - repeated),
-        (shares * precisions).sum(0) ** -0.5,
-        (shares[:, :, None] * [one.directions for one in each]).sum(0),
-        Torsions(
-            np.log(weights + 1e-30),
-            (by_residue[..., None] * [one.torsions.concentrations for one in each]).sum(0),
-        ),
-    )
+    def lddt_features(self, trace: np.ndarray) -> np.ndarray:
+        return doubt.lddt_features(trace, self.restraints, self.identity)
 
 
 def cis_peptides(alignment: Alignment) -> Bool[np.ndarray, " residue+1"]:
@@ -79,80 +56,98 @@ def cis_peptides(alignment: Alignment) -> Bool[np.ndarray, " residue+1"]:
     return np.isin(np.arange(len(query) + 1), pairs[1:, 0][short & able[1:]])
 
 
-def lddt_features(
-    trace: np.ndarray, restraints: Restraints
-) -> Float[np.ndarray, "residue feature"]:
-    """From the lDDT that the trace would score if the true distances followed the restraints."""
-    lengths, span = distance_matrix(trace), (slice(len(trace)),) * 2
-    centres, scales = restraints.centres[span], restraints.scales[span]
-    rows, columns = np.nonzero(
-        (np.minimum(lengths, centres) < LDDT_RADIUS) & ~np.eye(len(trace), dtype=bool)
-    )
-
-    def below(offset: float) -> np.ndarray:
-        z = (lengths[rows, columns] + offset - centres[rows, columns]) / scales[rows, columns]
-        return (z / (1 + z**2) + np.arctan(z)) / np.pi
-
-    kept = np.mean([below(cut) - below(-cut) for cut in LDDT_CUTS], axis=0)
-    counts = np.bincount(rows, minlength=len(trace))
-    expected = ((np.bincount(rows, kept, len(trace)) + 0.01) / (counts + 0.02)).clip(0.01, 0.995)
-    log_odds = np.log(expected / (1 - expected))
-    features = [log_odds, 1, around(log_odds, 3), log_odds.mean(), np.log((counts + 5) / 50)]
-    return np.column_stack(np.broadcast_arrays(*features))
+def backbone_of(
+    sequence: str, folded: Sequence[Body], seed: int
+) -> Float[np.ndarray, "residue 5 3"]:
+    length, size, letters = len(sequence), padded_size(len(sequence)), np.array(list(sequence))
+    firmness, torsions = np.full(length, LOOSE_FIRMNESS, np.float32), coil_torsions(sequence)
+    cis, partners = np.zeros(size + 1, bool), np.arange(size, dtype=np.int32)
+    for body in folded:
+        own = body.residues
+        firmness[own] = 0.7 * np.exp(1.2 * body.lddt_features(body.trace)[:, 0])
+        cis[own], partners[own] = body.cis[:-1], own[body.partners]
+        for whole, part in zip(torsions, body.restraints.torsions, strict=True):
+            whole[own] = part[: len(own)]
+    trace = strung(length, [(body.residues, body.trace) for body in folded], seed)
+    masks = (np.float32(mask) for mask in (letters != "", letters != "G", letters != "P"))
+    padded = jax.tree.map(lambda a: pad(a, size), (*masks, firmness, torsions))
+    ends = pad(with_phantoms(trace).astype(np.float32), size + 2)
+    return np.array(build_backbone(ends, Chain(*padded, cis, partners)), np.float64)[:length]
 
 
 class Builder:
     def __init__(self, reader: NdthreaderAligner) -> None:
         """`reader` predicts the query's distogram, and has often done so already."""
-        config, variables = reader.weights.network("restraints")
-        self.reader, self.model, self.variables = (
-            reader,
-            RestraintNet(config),
-            Replicated(variables),
+        self.reader, self.restrain = reader, Restrainer(reader.weights)
+
+    def folded(self, query: Protein, residues: Residues, on: list[Alignment], seed: int) -> Body:
+        """`on` are alignments of the whole query, the first of which may have no pairs here."""
+        part, count = part_of(query, residues), len(residues)
+        inputs = self.reader.encode_queries([part])[0].distances
+        assert inputs
+        alignments = rejoined([in_part(one, part, residues) for one in on])
+        restraints, size = self.restrain(inputs, alignments), len(inputs.distogram)
+        obeyed = restraints
+        for alignment in reversed([one for one in alignments if one.is_given]):
+            obeyed = follow(obeyed, alignment)
+        joined = np.diff(residues) == 1
+        cis = cis_peptides(alignments[0]) & np.pad(joined, 1)
+        partners = disulfides(part.sequence, inputs.distogram)
+        links = Links(
+            pad(np.float32(joined * SPANS[cis[1:-1].astype(int)]), size - 1),
+            np.append(partners, range(count, size)).astype(np.int32),
+            pad(np.ones(count, np.float32), size),
         )
-
-    def restraints(self, alignments: Sequence[Alignment]) -> Restraints:
-        first = alignments[0]
-        (query,) = self.reader.encode_queries([first.query])
-
-        def from_one(alignment: Alignment) -> Restraints:
-            assert query.distances
-            inputs = query.distances, carried(alignment, query.distances.evidence)
-            found: Restraints = jax.device_get(
-                apply_to_one(self.model, "__call__", self.variables.here(), *inputs)
-            )
-            return found
-
-        if len(alignments) == 1:
-            return from_one(first)
-        nothing = replace(first, pairs=first.pairs[:0], confidence=first.confidence[:0])
-        return combine(list(map(from_one, alignments)), from_one(nothing))
-
-    def atoms(self, alignments: Sequence[Alignment], seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """[residue, atom, 3] in the first template's frame, and the features for its lDDT."""
-        first, restraints = alignments[0], self.restraints(alignments)
-        sequence = np.array(list(first.query.sequence))
-        length, size = len(sequence), len(restraints.centres)
-        mask, cis = pad(np.ones(length, np.float32), size), pad(cis_peptides(first), size + 1)
-        starts = starting_traces(alignments, restraints.centres[:length, :length], seed)
+        starts = starting_traces(alignments, obeyed.centres[:count, :count], seed)
         starts = np.array([pad(start, size) for start in starts], np.float32)
-        trace = np.asarray(fold(starts, restraints, SPANS[cis[1:-1].astype(int)], mask))[:length]
+        trace = np.asarray(fold(starts, obeyed, links))[:count]
+        identity = max(one.identity * len(one.pairs) for one in alignments) / count
+        return Body(residues, trace, restraints, cis, partners, identity)
 
-        firmness = 0.7 * np.exp(1.2 * lddt_features(trace, restraints)[:, 0])
-        has_beta, is_donor = (mask * pad(sequence != letter, size) for letter in "GP")
-        chain = Chain(mask, has_beta, is_donor, pad(firmness, size), restraints.torsions, cis)
-        built = build_backbone(pad(with_phantoms(trace), size + 2), chain)
-        atoms: np.ndarray = np.array(built, dtype=np.float64)[:length]
+    def backbone(self, alignments: Sequence[Alignment], seed: int) -> tuple[Model, list[Body]]:
+        """With no estimate of its errors yet."""
+        query, searched = alignments[0].query, alignments[0].domains
+        if searched is None:
+            alignments = [*pieces(self.reader, alignments[0]), *alignments[1:]]
+        (encoded,) = self.reader.encode_queries([query])
+        contacts = contacts_of(encoded, alignments)
+        domains = split(contacts) if searched is None else searched
+        covered = [covered_domains(one, domains) for one in alignments]
+
+        def templates_of(members: Residues) -> list[Alignment]:
+            inside = {number for number, domain in enumerate(domains) if domain[0] in members}
+            return [one for one, own in zip(alignments, covered, strict=True) if inside & {*own}]
+
+        first = alignments[0]
+        nothing = replace(first, pairs=first.pairs[:0], confidence=first.confidence[:0])
+        folded = [
+            self.folded(query, members, templates_of(members) or [nothing], seed)
+            for members in bodies(domains, contacts, alignments)
+        ]
+        atoms = backbone_of(query.sequence, folded, seed)
         if len(first.pairs):
             rows, columns = first.pairs.T
             onto = atoms[rows, 1], first.template.alpha_carbons[columns], first.confidence**2
             atoms = superposed(atoms.reshape(-1, 3), *onto).reshape(atoms.shape)
-        return atoms, lddt_features(atoms[:, 1], restraints)
+        atoms[np.array(list(query.sequence)) == "G", -1] = np.nan
+        names = [dict.fromkeys(one.template.name for one in templates_of(d)) for d in domains]
+        model = Model(
+            query.sequence,
+            atoms,
+            np.full(len(query), doubt.LOOSE_LDDT),
+            tuple(alignments),
+            domains=tuple(map(Domain, domains, map(tuple, names))),
+            disorder=None if encoded.disorder is None else encoded.disorder[: len(query)],
+        )
+        return model, folded
 
     def build(self, alignments: Sequence[Alignment], seed: int = 0) -> Model:
-        atoms, features = self.atoms(alignments, seed)
-        sequence = alignments[0].query.sequence
-        atoms[np.array(list(sequence)) == "G", -1] = np.nan
-        return Model(
-            sequence, atoms, sigmoid(linear(features, self.reader.weights.lddt)), tuple(alignments)
-        )
+        (model, folded), weights = self.backbone(alignments, seed), self.reader.weights
+        confidence, errors = model.confidence.copy(), doubt.unknown_errors(len(model.sequence))
+        for body in folded:
+            own, trace = body.residues, model.alpha_carbons[body.residues]
+            confidence[own] = doubt.predicted_lddt(body.lddt_features(trace), weights.lddt)
+            features = doubt.error_features(trace, body.restraints, confidence[own])
+            errors[np.ix_(own, own)] = doubt.predicted_errors(features, weights.pae)
+        np.fill_diagonal(errors, 0)
+        return replace(model, confidence=confidence, pae=errors)

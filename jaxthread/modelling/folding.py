@@ -1,13 +1,13 @@
 """A C-alpha trace that fits the restraints, by gradient descent from several starts at once."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxthread.features.geometry import frames
 from jaxthread.modelling.superposition import superposed
@@ -24,7 +24,20 @@ CLEARANCE = 4.4
 NEXT_BUT_ONE = (5.2, 7.2)
 PARTNERS = 12
 """A residue's restraints are far from independent, so all of them count as this many."""
+USUAL_LENGTH = 200
+"""In a longer protein the further pairs say little, so they do not dilute the near ones."""
 DIRECTION_WEIGHT = 0.5
+DISULFIDE_SPAN = 6.2
+
+
+class Links(NamedTuple):
+    """What holds a body together, besides its restraints."""
+
+    bonds: Float[Any, " residue-1"]
+    """The length of each; 0 where the chain leaves the body, and in the padding."""
+    partners: Int[Any, " residue"]
+    """Across a disulfide. A residue with none is its own."""
+    mask: Float[Any, " residue"]
 
 
 def descend(
@@ -45,11 +58,11 @@ def descend(
 def trace_energy(
     trace: Float[Array, "residue 3"],
     restraints: Restraints,
-    bonds: Float[Array, " residue-1"],
-    mask: Float[Array, " residue"],
+    links: Links,
     progress: Array | float,
 ) -> Array:
     """Early on the wells are wide and the chain may pass through itself."""
+    (bonds, partners, mask), joined = links, links.bonds > 0
     apart, lengths = abs(separations(len(trace))), distances(trace)
     counted = mask[:, None] * mask * (apart > 1)
     misfit = (lengths - restraints.centres) / (restraints.scales + 2 * (1 - progress) ** 3)
@@ -68,22 +81,23 @@ def trace_energy(
     def steps(k: int) -> Array:
         return jnp.sqrt(((trace[k:] - trace[:-k]) ** 2).sum(1) + 1e-6)
 
-    strain = (mask[1:] * (steps(1) - bonds) ** 2).sum()
-    strain += (mask[2:] * (steps(2) - steps(2).clip(*NEXT_BUT_ONE)) ** 2).sum() / 3
+    strain = (joined * (steps(1) - bonds) ** 2).sum()
+    strain += (joined[1:] * joined[:-1] * (steps(2) - steps(2).clip(*NEXT_BUT_ONE)) ** 2).sum() / 3
     clashes = (counted * jax.nn.relu(CLEARANCE - lengths) ** 2).sum()
-    return PARTNERS / mask.sum() * fit + (1 + 30 * progress**2) * strain + 5 * progress**2 * clashes
+    spans = jnp.sqrt(((trace - trace[partners]) ** 2).sum(1) + 1e-6)
+    ties = 3 * jnp.log1p(jax.nn.relu(spans - DISULFIDE_SPAN) ** 2).sum()
+    fit *= PARTNERS / mask.sum().clip(max=USUAL_LENGTH)
+    return fit + ties + (1 + 30 * progress**2) * strain + 5 * progress**2 * clashes
 
 
 @kept()
 def fold(
-    starts: Float[Array, "start residue 3"], restraints: Restraints, bonds: Array, mask: Array
+    starts: Float[Array, "start residue 3"], restraints: Restraints, links: Links
 ) -> Float[Array, "residue 3"]:
     """The trace of lowest energy."""
 
     def total(traces: Array, progress: Array | float) -> Array:
-        return jax.vmap(lambda trace: trace_energy(trace, restraints, bonds, mask, progress))(
-            traces
-        )
+        return jax.vmap(lambda trace: trace_energy(trace, restraints, links, progress))(traces)
 
     traces = descend(
         lambda traces, progress: total(traces, progress).sum(), starts, STEPS, (1.2, 0.02)

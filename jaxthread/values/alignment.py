@@ -32,6 +32,13 @@ class Alignment:
     """The weights and the language model that made it, which its model uses too."""
     probable: tuple[np.ndarray, np.ndarray] | None = None
     """`marginals`, as the flat indices of the cells that are not 0, and their values in 255ths."""
+    domains: tuple[np.ndarray, ...] | None = None
+    """The residues of each of the query's, if the search that made it has split the query."""
+
+    @property
+    def is_given(self) -> bool:
+        """Whether every pair is certain, as in a user's own. A model follows it exactly."""
+        return len(self.pairs) > 0 and bool((self.confidence == 1).all())
 
     @property
     def probability(self) -> float:

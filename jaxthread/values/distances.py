@@ -34,6 +34,9 @@ class Distogram:
         rows = (binned(np.linalg.norm(betas - beta, axis=1), EDGES, blur) for beta in betas)
         return cls(np.stack([np.nan_to_num(row).astype(np.float16) for row in rows]))
 
+    def among(self, residues: Int[np.ndarray, " member"]) -> "Distogram":
+        return Distogram(self.probabilities[np.ix_(residues, residues)])
+
     def correct(self, predicted: Float[np.ndarray, "residue residue bin"]) -> None:
         np.copyto(predicted, self.probabilities, where=self.probabilities.any(-1, keepdims=True))
 
@@ -45,6 +48,11 @@ class Ranges:
     pairs: Int[np.ndarray, "pair 2"]
     bounds: Float[np.ndarray, "pair 2"]
     probabilities: Float[np.ndarray, " pair"]
+
+    def among(self, residues: Int[np.ndarray, " member"]) -> "Ranges":
+        kept = np.isin(self.pairs, residues).all(1)
+        pairs = np.searchsorted(residues, self.pairs[kept])
+        return Ranges(pairs, self.bounds[kept], self.probabilities[kept])
 
     def correct(self, predicted: Float[np.ndarray, "residue residue bin"]) -> None:
         """Raise each range to its probability.

@@ -1,0 +1,161 @@
+"""Splitting a query into domains, by its predicted contacts and those of its templates."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.ndimage import uniform_filter1d
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from jaxthread.aligners.encodings import Prepared
+from jaxthread.aligners.pairing import LIKELY
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.distances import CONTACT_BINS
+from jaxthread.values.parts import Residues, runs_of
+from jaxthread.values.proteins import Protein
+
+SMALLEST = 35
+"""No cut leaves fewer residues than this on one side."""
+WEAKEST_CUT = 0.08
+"""Two parts are one domain if the shares of their contacts that join them add up to more."""
+FAINT = 0.2
+"""A contact that is less probable than this tells of compactness, and of no particular place."""
+LONG_RANGE = 8
+SEP=8
+CLEAR=.3
+PER_CUT=2.0
+FEWEST_CONTACTS = 0.05
+"""Of long range, for each residue of a stretch that is folded."""
+LOOSE_END, LOOSE_LOOP, ISLAND = 10, 25, 20
+"""The shortest end and loop that are left out of a domain, and the shortest piece that is not."""
+INTERFACE = 4.0
+"""So many expected contacts, or so many residues of each on one template, place two domains."""
+SHARED = 12.0
+
+
+class Contacts(NamedTuple):
+    """What holds the query together."""
+
+    strengths: Float[np.ndarray, "residue residue"]
+    held: Bool[np.ndarray, " residue"]
+    """Whether a residue is in a folded stretch."""
+
+
+def support(alignment: Alignment) -> Float[np.ndarray, " query"]:
+    """How surely each residue lies as its partner in the template does."""
+    found = np.zeros(len(alignment.query))
+    belief = alignment.probability * (alignment.probability >= LIKELY)
+    found[alignment.pairs[:, 0]] = 1 if alignment.is_given else alignment.confidence * belief
+    return found
+
+
+def contacts_of(query: Prepared[Protein], alignments: Sequence[Alignment]) -> Contacts:
+    assert query.distances
+    length = len(query.protein)
+    near = query.distances.distogram[:length, :length, : CONTACT_BINS + 2].sum(-1, np.float32)
+    strengths = np.triu(near * (near > FAINT), SEP)
+    touching = np.triu(near * (near > CLEAR), LONG_RANGE)
+    folded = uniform_filter1d(touching.sum(0) + touching.sum(1), 9) > FEWEST_CONTACTS
+    if query.disorder is not None:
+        folded &= uniform_filter1d(query.disorder[:length], 5) < 0.5
+    for alignment in alignments:
+        sure, (rows, columns) = support(alignment), alignment.pairs.T
+        folded |= uniform_filter1d(sure, 5) > 0.4
+        close = KDTree(alignment.template.alpha_carbons[columns]).query_pairs(
+            9, output_type="ndarray"
+        )
+        i, j = rows[close].T
+        strengths[i, j] = np.maximum(strengths[i, j], sure[i] * sure[j] * (j - i >= SEP))
+    return Contacts(strengths + strengths.T, folded)
+
+
+def without_short(runs: Bool[np.ndarray, " residue"], at_end: int, inside: int) -> np.ndarray:
+    kept = runs.copy()
+    for run in runs_of(runs):
+        kept[run] = len(run) >= (inside if run.start > 0 and run.stop < len(runs) else at_end)
+    return kept
+
+
+def bisected(strengths: Float[np.ndarray, "residue residue"], members: Residues) -> list[Residues]:
+    """Cut out the stretch that is least bound to the rest (a normalised cut), and so on."""
+    count = len(members)
+    if count < 2 * SMALLEST:
+        return [members]
+    sums = np.pad(strengths[np.ix_(members, members)].cumsum(0, float).cumsum(1), (1, 0))
+    own, corner, place = sums[-1] - sums[-1, :, None], sums.diagonal(), np.arange(count + 1)
+    crossing = own - (corner + corner[:, None] - 2 * sums)
+    sizes, inner = place - place[:, None], (place > 0) & (place < count)
+    # A domain's two ends may clasp another, but a few residues are no such end.
+    usable = ~inner | (np.minimum(place, count - place) >= ISLAND)
+    allowed = (sizes >= SMALLEST) & (sizes <= count - SMALLEST) & usable & usable[:, None]
+    crossing += PER_CUT * (1 + (inner & inner[:, None]))
+    shares = crossing / own.clip(0.1) + crossing / (corner[-1] - own).clip(0.1)
+    start, stop = np.unravel_index(np.where(allowed, shares, np.inf).argmin(), shares.shape)
+    if shares[start, stop] > WEAKEST_CUT:
+        return [members]
+    sides = members[start:stop], np.delete(members, slice(start, stop))
+    return [domain for side in sides for domain in bisected(strengths, side)]
+
+
+def split(contacts: Contacts) -> tuple[Residues, ...]:
+    """In the order of their first residues. Linkers and disordered ends belong to none."""
+    length = len(contacts.held)
+    ordered = ~without_short(~contacts.held, LOOSE_END, LOOSE_LOOP)
+    ordered = without_short(ordered, min(ISLAND, length), ISLAND)
+    if not ordered.any():
+        return ()
+    domains = []
+    for members in bisected(contacts.strengths, np.flatnonzero(ordered)):
+        own = np.isin(np.arange(length), members)
+        for run in runs_of(own):
+            # Where it meets another domain, what is not folded is a linker, however short.
+            held = np.flatnonzero(contacts.held[run]) + run.start
+            first, last = held[[0, -1]] if len(held) else (run.stop, run.stop)
+            own[run.start : first] = run.start == 0
+            own[last + 1 : run.stop] = run.stop == length
+        domains += [np.flatnonzero(own)] * bool(own.any())
+    return tuple(sorted(domains, key=min))
+
+
+def bodies(
+    domains: Sequence[Residues], contacts: Contacts, alignments: Sequence[Alignment]
+) -> list[Residues]:
+    """The groups of domains whose arrangement is known, with the short linkers inside them."""
+    length = len(contacts.held)
+    members = np.array([np.isin(np.arange(length), d) for d in domains], np.float32)
+    members = members.reshape(len(domains), length)
+    known = members @ np.triu(contacts.strengths, LONG_RANGE) @ members.T > INTERFACE
+    for alignment in alignments:
+        covered = members @ support(alignment) > SHARED
+        known |= covered & covered[:, None]
+    while True:
+        count, labels = connected_components(known, directed=False)
+        groups = [members[labels == label].any(0) for label in range(count)]
+        # Two that thread through each other cannot be moved apart.
+        between = np.array(
+            [[g[slice(*np.flatnonzero(h)[[0, -1]])].any() for g in groups] for h in groups], bool
+        )
+        threaded = (between & between.T).reshape(count, count)
+        if threaded.sum() <= count:
+            break
+        known |= threaded[np.ix_(labels, labels)]
+    free = ~members.any(0)
+    for own in groups:
+        for run in runs_of(~own):
+            inside = run.start > 0 and run.stop < length
+            own[run] = inside and len(run) < LOOSE_LOOP and free[run].all()
+    return [np.flatnonzero(own) for own in groups]
+
+
+def covered_domains(alignment: Alignment, domains: Sequence[Residues]) -> tuple[int, ...]:
+    """Which it is a template for, counted from 0: that of most matches, and any it half covers."""
+    weights = np.zeros(len(alignment.query))
+    weights[alignment.pairs[:, 0]] = alignment.confidence
+    sums = [weights[domain].sum() for domain in domains]
+    return tuple(
+        number
+        for number, (domain, total) in enumerate(zip(domains, sums, strict=True))
+        if total > 0 and (total == max(sums) or total > min(0.3 * len(domain), 0.5 * max(sums)))
+    )

@@ -1,0 +1,52 @@
+"""A part of a query as a protein of its own, and alignments carried between it and the whole."""
+
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from jaxthread.values.alignment import Alignment
+from jaxthread.values.proteins import Profile, Protein
+
+Residues = Int[np.ndarray, " member"]
+"""Positions in the whole, rising. They need not be continuous."""
+
+
+def runs_of(chosen: Bool[np.ndarray, " residue"]) -> list[range]:
+    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
+    return [range(start, stop) for start, stop in edges.reshape(-1, 2)]
+
+
+def part_of(query: Protein, residues: Residues) -> Protein:
+    if len(residues) == len(query):
+        return query
+    profile = query.profile
+    return Protein(
+        name=query.name,
+        sequence="".join(query.sequence[i] for i in residues),
+        profile=profile and Profile(profile.frequencies[residues], profile.log_odds[residues]),
+        distances=query.distances and query.distances.among(residues),
+    )
+
+
+def in_part(alignment: Alignment, part: Protein, residues: Residues) -> Alignment:
+    kept = np.isin(alignment.pairs[:, 0], residues)
+    rows, columns = alignment.pairs[kept].T
+    pairs = np.column_stack([np.searchsorted(residues, rows), columns])
+    return replace(
+        alignment, query=part, pairs=pairs, confidence=alignment.confidence[kept], probable=None
+    )
+
+
+def in_whole(alignment: Alignment, query: Protein, residues: Residues) -> Alignment:
+    rows, columns = alignment.pairs.T
+    if (probable := alignment.probable) is not None:
+        row, column = np.divmod(probable[0], len(alignment.template))
+        probable = (residues[row] * len(alignment.template) + column).astype(np.int32), probable[1]
+    return replace(
+        alignment,
+        query=query,
+        pairs=np.column_stack([residues[rows], columns]),
+        expected_tm=alignment.expected_tm * len(residues) / len(query),
+        probable=probable,
+    )
