@@ -29,7 +29,7 @@ from jaxthread.io.text import as_path, without_gz
 from jaxthread.library.completion import completed
 from jaxthread.library.indexing import templates_at
 from jaxthread.library.public import DEFAULT, locate
-from jaxthread.library.ranking import SHORTLIST, for_modelling
+from jaxthread.library.ranking import MOST_TEMPLATES, SHORTLIST, for_modelling
 from jaxthread.library.selection import Selection
 from jaxthread.library.store import Library
 from jaxthread.results import Alignment, Hit, Hits, Model
@@ -42,7 +42,6 @@ if TYPE_CHECKING:
     from jaxthread.aligners.networks import NetworkAligner
     from jaxthread.threader import Threader
 
-MOST_TEMPLATES = 32
 FILE_OPTIONS = ("weights", "language_model", "distances", "template_profile")
 MASKED_HITS_SHOWN = 3
 PUBLIC_TOP = 100

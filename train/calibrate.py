@@ -6,15 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxthread.aligners.loading import ndthreader_of
 from jaxthread.io.weights import Weights
-from jaxthread.modelling.builder import Builder
 from jaxthread.values.calibration import Calibration
 from jaxthread.values.errors import InputError
 from train.dataset import Dataset, TooLittleDataError
-from train.embeddings import stored_aligner
+from train.doubting import with_doubts
 from train.logistic import logistic
-from train.observing import SHARES, Observed, Observer, observe_models
+from train.observing import SHARES, Observed, Observer
 from train.odds import fit_aligner, fit_cascade, log_sensitivity
 from train.trials import Trials
 
@@ -55,12 +53,6 @@ def fit_methods(trials: Trials, weights: Weights, methods: Sequence[str]) -> dic
     return {m: Calibration(**fit_pairs(m, observed[m]), **odds[m]) for m in methods}
 
 
-def fit_lddt(trials: Trials, weights: Weights, effort: float) -> tuple[float, ...]:
-    reader = ndthreader_of(stored_aligner("ndthreader", weights, trials.data.store))
-    features, measured = observe_models(trials, reader, Builder(reader), effort)
-    return logistic(features, measured, np.ones(len(measured)))
-
-
 def calibrate(
     data: Dataset, weights: Weights, max_length: int, parts: Sequence[str] = (), effort: float = 1
 ) -> Weights:
@@ -76,4 +68,4 @@ def calibrate(
         fitted = fit_methods(trials, weights, methods)
         weights = replace(weights, calibration=weights.calibration | fitted)
     # The restraints read the confidence, so this comes last.
-    return replace(weights, lddt=fit_lddt(trials, weights, effort)) if "lddt" in parts else weights
+    return with_doubts(trials, weights, effort) if "lddt" in parts else weights

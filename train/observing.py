@@ -10,11 +10,9 @@ from jaxtyping import Bool, Float, Int
 
 from jaxthread.aligners.encodings import Prepared
 from jaxthread.aligners.loading import screen_of
-from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.io.weights import Weights
 from jaxthread.library.ranking import SHORTLIST
-from jaxthread.modelling.builder import Builder
-from jaxthread.modelling.measures import alignment_tm, lddt
+from jaxthread.modelling.measures import alignment_tm
 from jaxthread.runtime.devices import spread
 from jaxthread.values.calibration import Outputs, fold_features, pair_features
 from jaxthread.values.proteins import MAX_LENGTH
@@ -38,8 +36,6 @@ SHARES = {
     "knn": Share(6, 160),
 }
 FIRST_FALSE_HITS = 3
-MODELS = {"remote": 14, "chain": 4, "own": 2, "wrong": 2}
-LONGEST_MODEL = 256
 
 log = logging.getLogger(__name__)
 
@@ -175,38 +171,3 @@ class Observer:
         placed = placed[placed[:, 0] >= 0]
         tm = alignment_tm(placed, native, self.trials.templates[template]) if len(placed) else 0
         return tm * len(native) / len(pairs)
-
-
-def to_model(trials: Trials, effort: float) -> list[tuple[Trial, int]]:
-    """Queries with a remote template, whole chains, own structures and wrong templates."""
-    rng = np.random.default_rng(0)
-    usable = [t for t in trials.all if t.pairs and len(t.query) <= LONGEST_MODEL]
-    plain = [t for t in usable if trials.is_remote(t, t.pairs[0])][::-1]
-    chains = [t for t in trials.all if t.pairs and t.kind == "chain"]
-    kinds = {
-        "remote": [(t, trials.numbers[t.pairs[0].template]) for t in plain],
-        # A chain's partners include its close homologs.
-        "chain": [(t, trials.numbers[max(t.pairs, key=lambda p: p.tm).template]) for t in chains],
-        "own": [(t, trials.numbers[t.name]) for t in plain[::-1]],
-        "wrong": [
-            (t, int(rng.choice(np.flatnonzero(~trials.shares_fold(t))))) for t in plain[::-2]
-        ],
-    }
-    return [job for k, jobs in kinds.items() for job in jobs[: max(1, round(effort * MODELS[k]))]]
-
-
-def observe_models(
-    trials: Trials, aligner: NetworkAligner, builder: Builder, effort: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The features and the lDDT of each resolved residue of some models."""
-    jobs, features, measured = to_model(trials, effort), [], []
-    log.info("calibrating the predicted lDDT on %d models", len(jobs))
-    for trial, number in jobs:
-        (query,) = aligner.encode_queries([trial.query])
-        (template,) = aligner.encode_templates([trials.templates[number]])
-        atoms, each = builder.atoms(aligner.align([(query, template)]), seed=0)
-        resolved = trial.sources >= 0
-        native = trials.domains[trial.name].protein.alpha_carbons[trial.sources[resolved]]
-        features.append(each[resolved])
-        measured.append(lddt(atoms[resolved, 1], native))
-    return np.vstack(features), np.concatenate(measured)

@@ -35,6 +35,7 @@ def with_parts_of(weights: Weights, start: Weights, parts: tuple[str, ...]) -> W
         networks=weights.networks | cells,
         calibration=weights.calibration | fitted,
         lddt=start.lddt if "lddt" in parts else weights.lddt,
+        pae=start.pae if "lddt" in parts else weights.pae,
     )
 
 

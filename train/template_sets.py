@@ -32,8 +32,8 @@ class Several(NamedTuple):
     """The others only fill their places."""
 
 
-def swap_an_end(table: np.ndarray, rng: np.random.Generator) -> None:
-    end = table["carbons"][:: rng.choice([1, -1])][-int(rng.uniform(0.1, 0.4) * len(table)) :]
+def swap_an_end(atoms: Float[np.ndarray, "residue atom 3"], rng: np.random.Generator) -> None:
+    end = atoms[:: rng.choice([1, -1])][-int(rng.uniform(0.1, 0.4) * len(atoms)) :]
     turn = Rotation.from_rotvec(rng.normal(0, 1, 3)).as_matrix()
     end[:] = (end - end[0, 0]) @ turn + end[0, 0]
 
@@ -91,7 +91,7 @@ class TemplateSets(Batches):
             room = min(size, samples.length(pair.template) + 20)
             templates.append(samples.template(pair.template, room, rng, middle=middle(pair)[1]))
             if rng.random() < SWAPPED:
-                swap_an_end(templates[-1].table, rng)
+                swap_an_end(templates[-1].table["carbons"], rng)
         return self.several(query, templates, size)
 
     def plain(self, pair: Pair, size: int) -> Several:

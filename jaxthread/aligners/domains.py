@@ -1,7 +1,7 @@
 """Splitting a query into domains, by its predicted contacts and those of its templates."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -13,26 +13,27 @@ from jaxthread.aligners.encodings import Prepared
 from jaxthread.aligners.pairing import LIKELY
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.distances import CONTACT_BINS
-from jaxthread.values.parts import Residues, runs_of
+from jaxthread.values.parts import Residues, covered_domains, runs_of
 from jaxthread.values.proteins import Protein
 
-SMALLEST = 35
-"""No cut leaves fewer residues than this on one side."""
-WEAKEST_CUT = 0.08
-"""Two parts are one domain if the shares of their contacts that join them add up to more."""
-FAINT = 0.2
-"""A contact that is less probable than this tells of compactness, and of no particular place."""
 LONG_RANGE = 8
-SEP=8
-CLEAR=.3
-PER_CUT=2.0
+"""Nearer residues touch in any chain, and say nothing of its domains."""
+FAINT, CLEAR = 0.25, 0.3
+"""A less probable contact is not counted; and does not show that a stretch is folded."""
 FEWEST_CONTACTS = 0.05
-"""Of long range, for each residue of a stretch that is folded."""
+"""Clear ones, for each residue of a folded stretch."""
 LOOSE_END, LOOSE_LOOP, ISLAND = 10, 25, 20
 """The shortest end and loop that are left out of a domain, and the shortest piece that is not."""
-INTERFACE = 4.0
-"""So many expected contacts, or so many residues of each on one template, place two domains."""
-SHARED = 12.0
+SMALLEST = 35
+"""No cut leaves fewer residues than this on one side."""
+WEAKEST_CUT = 0.12
+"""Two parts are one domain if the shares of their contacts that join them add up to more."""
+PER_CUT = 8
+"""The chain counts as so many contacts where it is cut, so that sparse maps are left whole."""
+INTERFACE = 12
+"""So many expected contacts hold two pieces together, as do so many residues on one template."""
+FEWEST_BETWEEN, HINGE = 4, 24
+"""So many contacts of such a range say something of how two domains lie."""
 
 
 class Contacts(NamedTuple):
@@ -55,7 +56,7 @@ def contacts_of(query: Prepared[Protein], alignments: Sequence[Alignment]) -> Co
     assert query.distances
     length = len(query.protein)
     near = query.distances.distogram[:length, :length, : CONTACT_BINS + 2].sum(-1, np.float32)
-    strengths = np.triu(near * (near > FAINT), SEP)
+    strengths = np.triu(near * (near > FAINT), LONG_RANGE)
     touching = np.triu(near * (near > CLEAR), LONG_RANGE)
     folded = uniform_filter1d(touching.sum(0) + touching.sum(1), 9) > FEWEST_CONTACTS
     if query.disorder is not None:
@@ -67,7 +68,9 @@ def contacts_of(query: Prepared[Protein], alignments: Sequence[Alignment]) -> Co
             9, output_type="ndarray"
         )
         i, j = rows[close].T
-        strengths[i, j] = np.maximum(strengths[i, j], sure[i] * sure[j] * (j - i >= SEP))
+        strengths[i, j] = np.maximum(strengths[i, j], sure[i] * sure[j] * (j - i >= LONG_RANGE))
+        # A lone helix has no contacts, and yet a template may show that it is folded.
+        strengths[rows, rows] = np.maximum(strengths[rows, rows], sure[rows] / 4)
     return Contacts(strengths + strengths.T, folded)
 
 
@@ -99,6 +102,24 @@ def bisected(strengths: Float[np.ndarray, "residue residue"], members: Residues)
     return [domain for side in sides for domain in bisected(strengths, side)]
 
 
+def membership(parts: Sequence[Any], length: int) -> Float[np.ndarray, "part residue"]:
+    each = [np.isin(np.arange(length), part) for part in parts]
+    return np.array(each, np.float32).reshape(len(parts), length)
+
+
+def bound_pieces(strengths: np.ndarray, own: Bool[np.ndarray, " residue"]) -> list[Residues]:
+    """Its stretches, grouped as they touch, less those that next to nothing holds."""
+    members = membership(runs_of(own), len(own))
+    count, labels = connected_components(members @ strengths @ members.T > INTERFACE / 2)
+    groups = [np.flatnonzero(members[labels == label].any(0)) for label in range(count)]
+    return [
+        group
+        for group in groups
+        if strengths[np.ix_(group, group)].sum() > min(2 * INTERFACE, len(own) / 4)
+        and len(group) >= min(ISLAND, len(own) / 2)
+    ]
+
+
 def split(contacts: Contacts) -> tuple[Residues, ...]:
     """In the order of their first residues. Linkers and disordered ends belong to none."""
     length = len(contacts.held)
@@ -115,7 +136,7 @@ def split(contacts: Contacts) -> tuple[Residues, ...]:
             first, last = held[[0, -1]] if len(held) else (run.stop, run.stop)
             own[run.start : first] = run.start == 0
             own[last + 1 : run.stop] = run.stop == length
-        domains += [np.flatnonzero(own)] * bool(own.any())
+        domains += bound_pieces(contacts.strengths, own)
     return tuple(sorted(domains, key=min))
 
 
@@ -124,11 +145,11 @@ def bodies(
 ) -> list[Residues]:
     """The groups of domains whose arrangement is known, with the short linkers inside them."""
     length = len(contacts.held)
-    members = np.array([np.isin(np.arange(length), d) for d in domains], np.float32)
-    members = members.reshape(len(domains), length)
-    known = members @ np.triu(contacts.strengths, LONG_RANGE) @ members.T > INTERFACE
+    members = membership(domains, length)
+    known = members @ np.triu(contacts.strengths, HINGE) @ members.T > FEWEST_BETWEEN
     for alignment in alignments:
-        covered = members @ support(alignment) > SHARED
+        covered = np.isin(range(len(domains)), covered_domains(alignment, domains))
+        covered &= members @ support(alignment) > INTERFACE
         known |= covered & covered[:, None]
     while True:
         count, labels = connected_components(known, directed=False)
@@ -147,15 +168,3 @@ def bodies(
             inside = run.start > 0 and run.stop < length
             own[run] = inside and len(run) < LOOSE_LOOP and free[run].all()
     return [np.flatnonzero(own) for own in groups]
-
-
-def covered_domains(alignment: Alignment, domains: Sequence[Residues]) -> tuple[int, ...]:
-    """Which it is a template for, counted from 0: that of most matches, and any it half covers."""
-    weights = np.zeros(len(alignment.query))
-    weights[alignment.pairs[:, 0]] = alignment.confidence
-    sums = [weights[domain].sum() for domain in domains]
-    return tuple(
-        number
-        for number, (domain, total) in enumerate(zip(domains, sums, strict=True))
-        if total > 0 and (total == max(sums) or total > min(0.3 * len(domain), 0.5 * max(sums)))
-    )

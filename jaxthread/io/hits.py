@@ -9,7 +9,7 @@ from jaxthread.io.tsv import format_tsv
 from jaxthread.values.errors import InputError
 from jaxthread.values.hit import Hit
 
-COLUMNS = (*SUMMARY, "evalue", "stage", "masked", "copies", "description")
+COLUMNS = (*SUMMARY, "evalue", "stage", "masked", "domain", "copies", "description")
 
 
 def as_table(hits: Sequence[Hit]) -> str:
@@ -19,6 +19,7 @@ def as_table(hits: Sequence[Hit]) -> str:
             float(f"{hit.evalue:.2g}"),
             hit.stage,
             hit.alignment.template.masked(),
+            ",".join(str(number + 1) for number in hit.domains),
             ",".join(map(one_word, hit.copies)),
             hit.description,
         ]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,16 @@ from jaxtyping import Float, Int
 from threadpoolctl import threadpool_limits
 
 from jaxthread.aligners.decoding import Decoding
+from jaxthread.aligners.domains import contacts_of, split
 from jaxthread.aligners.encodings import Prepared
-from jaxthread.aligners.loading import screen_of
+from jaxthread.aligners.loading import ndthreader_of, screen_of
 from jaxthread.aligners.networks import NetworkAligner
+from jaxthread.aligners.permutants import pieces
 from jaxthread.aligners.screen import ScreenAligner, window_keys
 from jaxthread.features.quantised import dequantise
 from jaxthread.library.indexing import summarise
 from jaxthread.library.outlines import local_scores, probe_of, surprise
-from jaxthread.library.ranking import MOST_DOMAINS, best, leaders, uncovered
+from jaxthread.library.ranking import MOST_DOMAINS, best, distinct, leaders, uncovered
 from jaxthread.library.selection import Selection, Sieve
 from jaxthread.library.store import Entry, Library, in_groups, open_library
 from jaxthread.runtime.devices import spread
@@ -27,6 +30,7 @@ from jaxthread.values.alignment import Alignment
 from jaxthread.values.calibration import Calibration
 from jaxthread.values.errors import InputError
 from jaxthread.values.hit import Hit
+from jaxthread.values.parts import Residues, in_whole, part_of
 from jaxthread.values.proteins import Protein
 
 CANDIDATES = (1000, 3000)
@@ -36,6 +40,9 @@ FEWEST_OUTLINED = 20_000
 OUTLINED_AT_ONCE = 128
 PROBES = 2
 KEYS_AT_ONCE = 4096
+DOMAIN_SHARE = 0.5
+"""Of the candidates and the shortlist, for each domain's own search."""
+LEAST_TRIMMED = 20
 
 log = logging.getLogger(__name__)
 
@@ -217,19 +224,32 @@ class Search:
         sieve.identities |= {i: alignment.identity for i, alignment in found.items()}
         return {i: found[i] for i in sieve.admitted(found)}
 
-    def rank(self, protein: Protein, top: int = 0) -> Ranking:
-        """Scores for at least the `top` best (0 for all)."""
+    def rank(self, protein: Protein, top: int = 0, share: float = 1) -> Ranking:
+        """Scores for at least the `top` best (0 for all), for that `share` of the usual work."""
         (query,) = self.aligner.encode_queries([protein])
         if (screening := self.screening) is None:
             sieve, every = self.sieve(query, top), dict.fromkeys(range(len(self.entries)), 0)
             return Ranking(query, {}, self.admit(query, every, sieve), sieve)
         (sketched,), whole = screening.screen.encode_queries([protein]), range(len(protein))
-        scores = screening.candidates(sketched, whole, self.candidates)
+        scores = screening.candidates(sketched, whole, ceil(share * self.candidates))
         sieve = self.sieve(sketched, top)
-        shortlist = sieve.shortlist(scores, self.shortlist)
+        shortlist = sieve.shortlist(scores, ceil(share * self.shortlist))
         full = self.admit(query, {i: scores[i] for i in shortlist}, sieve)
+        if not 0 < top <= len(scores):
+            wanted = highest(screening.cosines(sketched, whole), top or len(self.entries))
+            later = [i for i in wanted.tolist() if i not in scores]
+            scores |= zip(later, screening.log_odds(sketched, whole, later).tolist(), strict=True)
+        return Ranking(sketched, scores, full, sieve)
 
-        # One domain's many relatives can crowd out another's, so what is left gets its own search.
+    def widened(self, ranking: Ranking) -> Ranking:
+        """One lobe's many relatives can crowd out another's, so what is left is searched again."""
+        if (screening := self.screening) is None:
+            return ranking
+        sketched, scores, full, sieve = ranking._replace(full=dict(ranking.full))
+        (query,), whole = (
+            self.aligner.encode_queries([sketched.protein]),
+            range(len(sketched.protein)),
+        )
         searched: list[range] = []
         while len(searched) < MOST_DOMAINS:
             leading = leaders(sorted(full.values(), key=lambda alignment: -alignment.score))
@@ -244,12 +264,34 @@ class Search:
             known = dict(zip(unseen, screening.log_odds(sketched, whole, unseen), strict=True))
             screened = {i: scores[i] if i in scores else known[i] for i in new}
             full |= self.admit(query, screened, sieve)
+        return ranking._replace(full=full)
 
-        if not 0 < top <= len(scores):
-            wanted = highest(screening.cosines(sketched, whole), top or len(self.entries))
-            later = [i for i in wanted.tolist() if i not in scores]
-            scores |= zip(later, screening.log_odds(sketched, whole, later).tolist(), strict=True)
-        return Ranking(sketched, scores, full, sieve)
+    def by_domain(
+        self, ranking: Ranking
+    ) -> tuple[tuple[Residues, ...], dict[int, list[Alignment]]]:
+        """The query's domains, and each template's alignments, best first.
+
+        Each domain is searched as a query of its own, unless it is nearly the whole.
+        """
+        protein = ranking.query.protein
+        found = {i: [alignment] for i, alignment in ranking.full.items()}
+        order = sorted(found, key=lambda i: -found[i][0].score)
+        for i in order[:1]:
+            found[i] = pieces(self.aligner, found[i][0])
+        if "ndthreader" not in self.aligner.weights.networks:
+            return (np.arange(len(protein)),), found
+        (read,) = ndthreader_of(self.aligner).encode_queries([protein])
+        domains = split(contacts_of(read, leaders(a for i in order for a in found[i])))
+        if not domains or len(protein) - len(domains[0]) < LEAST_TRIMMED:
+            wider = self.widened(ranking).full
+            return domains, {i: [alignment] for i, alignment in wider.items()} | found
+        for residues in domains[:MOST_DOMAINS]:
+            alone = self.widened(self.rank(part_of(protein, residues), 1, DOMAIN_SHARE))
+            for i in alone.full:
+                found.setdefault(i, []).append(in_whole(alone.full[i], protein, residues))
+            known = ranking.sieve.identities
+            known |= {i: max(new, known.get(i, 0)) for i, new in alone.sieve.identities.items()}
+        return domains, {i: distinct(some, domains) for i, some in found.items()}
 
     def report(self, ranking: Ranking, chosen: Sequence[int]) -> list[Hit]:
         """In that order. Those that are past the shortlist are aligned now, by the screen."""
@@ -262,15 +304,21 @@ class Search:
 
     def hits(self, protein: Protein, top: int = 0) -> list[Hit]:
         """The `top` best (0 for all), best first."""
-        ranking = self.rank(protein, top)
+        domains, found = self.by_domain(ranking := self.rank(protein, top))
+        ranking = ranking._replace(full={i: some[0] for i, some in found.items()})
         # A group is led by the member that had the whole aligner, if one did.
         order = sorted(standing := ranking.standing(), key=lambda i: i not in ranking.full)
         groups = ranking.sieve.groups(order, len(ranking.full) + (top or len(order)))
         firsts = [i for i in standing if i in groups][: top or None]
         chosen = list(dict.fromkeys([*firsts, *(i for i in ranking.full if i in groups)]))
         hits = (
-            replace(hit, copies=tuple(self.entries[copy].name for copy in groups[i]))
-            for i, hit in zip(chosen, self.report(ranking, chosen), strict=True)
+            replace(
+                hit,
+                alignment=replace(hit.alignment, domains=domains),
+                copies=tuple(self.entries[copy].name for copy in groups[i]),
+            )
+            for i, first in zip(chosen, self.report(ranking, chosen), strict=True)
+            for hit in (first, *(self.hit(a, self.aligner) for a in found.get(i, [])[1:]))
         )
         return best(hits, top)
 

@@ -1,5 +1,6 @@
 """Which hits to report, and which to build a model on."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -8,12 +9,15 @@ from jaxtyping import Bool
 from jaxthread.aligners.pairing import LIKELY
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.hit import Hit
+from jaxthread.values.parts import Residues, covered_domains
 
 SHORTLIST = 32
 """So many of a library's templates get the whole aligner."""
 SHORTEST_DOMAIN = 45
 MOST_DOMAINS = 16
-TEMPLATES_PER_MODEL = 3
+TEMPLATES_PER_DOMAIN = 4
+MOST_TEMPLATES = 32
+"""Of one model."""
 
 
 def coverage(alignment: Alignment) -> Bool[np.ndarray, " query"]:
@@ -58,13 +62,31 @@ def best(hits: Iterable[Hit], top: int) -> list[Hit]:
     return [ranked[i] for i in sorted(kept)]
 
 
+def distinct(alignments: Sequence[Alignment], domains: Sequence[Residues]) -> list[Alignment]:
+    """Of one template's, the best, and each likely one that lies on another part of the query.
+
+    A likely one that spans several domains comes first, since it knows their arrangement.
+    """
+
+    def standing(alignment: Alignment) -> tuple[int, float]:
+        spanned = len(covered_domains(alignment, domains))
+        return spanned * (alignment.probability >= LIKELY), alignment.score
+
+    ranked = sorted(alignments, key=standing, reverse=True)
+    return sorted(leaders(ranked) or ranked[:1], key=lambda alignment: -alignment.score)
+
+
 def for_modelling(hits: Sequence[Hit]) -> list[Alignment]:
-    """The first hit, the best for each other domain, and the likely ones that promise most."""
-    likely = [hit.alignment for hit in hits if hit.stage == "full" and hit.probability >= LIKELY]
-    leading = dict.fromkeys([hits[0].alignment, *leaders(likely)[:MOST_DOMAINS]])
-    # Copies of one chain would add nothing to each other.
-    others = {a.template.sequence: a for a in sorted(likely, key=lambda a: a.expected_tm)}
-    for alignment in leading:
-        others.pop(alignment.template.sequence, None)
-    promising = sorted(others.values(), key=lambda alignment: -alignment.expected_tm)
-    return [*leading, *promising[: TEMPLATES_PER_MODEL - 1]]
+    """The first hit, the best for each other part, and each domain's most promising ones."""
+    likely = [hit for hit in hits if hit.stage == "full" and hit.probability >= LIKELY]
+    leading = [hits[0].alignment, *leaders(hit.alignment for hit in likely)[:MOST_DOMAINS]]
+    chosen = dict.fromkeys(leading)
+    taken: dict[int, set[str]] = defaultdict(set)
+    for hit in sorted(likely, key=lambda hit: (hit.alignment not in chosen, -hit.expected_tm)):
+        sequence, own = hit.alignment.template.sequence, [taken[d] for d in hit.domains or (0,)]
+        # Copies of one chain would add nothing to each other.
+        if any(len(used) < TEMPLATES_PER_DOMAIN and sequence not in used for used in own):
+            chosen[hit.alignment] = None
+            for used in own:
+                used.add(sequence)
+    return list(chosen)[:MOST_TEMPLATES]

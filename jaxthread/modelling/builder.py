@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxthread.aligners.domains import bodies, contacts_of, covered_domains, split
+from jaxthread.aligners.domains import bodies, contacts_of, split
 from jaxthread.aligners.ndthreader import NdthreaderAligner
 from jaxthread.aligners.permutants import pieces
 from jaxthread.modelling import doubt
@@ -24,7 +24,7 @@ from jaxthread.nets.restraints import Restraints
 from jaxthread.runtime.padding import pad, padded_size
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.model import Domain, Model
-from jaxthread.values.parts import Residues, in_part, part_of
+from jaxthread.values.parts import Residues, covered_domains, in_part, part_of
 from jaxthread.values.proteins import Protein
 
 CIS_SPAN = (2.6, 3.3)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxthread.features.geometry import frames
 from jaxthread.modelling.superposition import superposed
 from jaxthread.values.proteins import Template
 
@@ -73,6 +74,13 @@ def lddt(model: Points, native: Points) -> Float[np.ndarray, " pair"]:
     kept = sum((counted & (errors < cut)).sum(1) for cut in LDDT_CUTS) / len(LDDT_CUTS)
     shares: np.ndarray = kept / counted.sum(1).clip(1)
     return shares
+
+
+def aligned_errors(model: Points, native: Points) -> Float[np.ndarray, "pair pair"]:
+    """How far off residue j is once i's frame, from its two neighbours, lies on the truth."""
+    ours, true = ((trace - trace[:, None]) @ frames(trace).mT for trace in (model, native))
+    errors: np.ndarray = np.linalg.norm(ours - true, axis=-1)
+    return errors
 
 
 def alignment_tm(pairs: Int[np.ndarray, "pair 2"], native: Template, template: Template) -> float:

@@ -39,7 +39,8 @@ def rejoined(alignments: Sequence[Alignment]) -> list[Alignment]:
         for number, old in enumerate(joined):
             pairs = np.vstack([old.pairs, new.pairs])
             apart = all(len(np.unique(side)) == len(pairs) for side in pairs.T)
-            if old.template is new.template and old.score == new.score and apart:
+            same = old.template.fingerprint == new.template.fingerprint
+            if same and old.score == new.score and apart:
                 order, both = pairs[:, 0].argsort(), np.append(old.confidence, new.confidence)
                 joined[number] = replace(old, pairs=pairs[order], confidence=both[order])
                 break

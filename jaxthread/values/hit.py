@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from jaxthread.values.alignment import Alignment
+from jaxthread.values.parts import covered_domains
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Hit:
     """Hits past the shortlist have only the screen's rougher alignment and estimates."""
     copies: tuple[str, ...] = ()
     """The names of its near copies, which were folded under it."""
+
+    @property
+    def domains(self) -> tuple[int, ...]:
+        """Those that it is a template for, as indices into its model's `domains`."""
+        return covered_domains(self.alignment, self.alignment.domains or ())
 
     @property
     def description(self) -> str:

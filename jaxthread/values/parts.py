@@ -1,5 +1,6 @@
 """A part of a query as a protein of its own, and alignments carried between it and the whole."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -49,4 +50,16 @@ def in_whole(alignment: Alignment, query: Protein, residues: Residues) -> Alignm
         pairs=np.column_stack([residues[rows], columns]),
         expected_tm=alignment.expected_tm * len(residues) / len(query),
         probable=probable,
+    )
+
+
+def covered_domains(alignment: Alignment, domains: Sequence[Residues]) -> tuple[int, ...]:
+    """Which it is a template for, counted from 0: that of most matches, and any it half covers."""
+    weights = np.zeros(len(alignment.query))
+    weights[alignment.pairs[:, 0]] = alignment.confidence
+    sums = [weights[domain].sum() for domain in domains]
+    return tuple(
+        number
+        for number, (domain, total) in enumerate(zip(domains, sums, strict=True))
+        if total > 0 and (total == max(sums) or total > min(0.3 * len(domain), 0.5 * max(sums)))
     )
