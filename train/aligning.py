@@ -80,7 +80,7 @@ class PairTask:
     FEWEST_PAIRS = 2
     DISTANCES = True
     DECOYS = DECOYS
-    BATCHES = Batches
+    BATCHES: ClassVar[type[Batches]] = Batches
 
     def __init__(self, data: Dataset, model: Any, choices: Choices, weights: Weights) -> None:
         self.data, self.model = data, model

@@ -162,7 +162,7 @@ def bodies(
         if threaded.sum() <= count:
             break
         known |= threaded[np.ix_(labels, labels)]
-    free = ~members.any(0)
+    free = members.sum(0) == 0
     for own in groups:
         for run in runs_of(~own):
             inside = run.start > 0 and run.stop < length

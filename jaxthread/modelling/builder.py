@@ -69,10 +69,12 @@ def backbone_of(
         for whole, part in zip(torsions, body.restraints.torsions, strict=True):
             whole[own] = part[: len(own)]
     trace = strung(length, [(body.residues, body.trace) for body in folded], seed)
-    masks = (np.float32(mask) for mask in (letters != "", letters != "G", letters != "P"))
-    padded = jax.tree.map(lambda a: pad(a, size), (*masks, firmness, torsions))
+    masks = (one.astype(np.float32) for one in (letters != "", letters != "G", letters != "P"))
+    mask, has_beta, is_donor = (pad(one, size) for one in masks)
+    torsions = jax.tree.map(lambda a: pad(a, size), torsions)
+    chain = Chain(mask, has_beta, is_donor, pad(firmness, size), torsions, cis, partners)
     ends = pad(with_phantoms(trace).astype(np.float32), size + 2)
-    return np.array(build_backbone(ends, Chain(*padded, cis, partners)), np.float64)[:length]
+    return np.array(build_backbone(ends, chain), np.float64)[:length]
 
 
 class Builder:
@@ -94,7 +96,7 @@ class Builder:
         cis = cis_peptides(alignments[0]) & np.pad(joined, 1)
         partners = disulfides(part.sequence, inputs.distogram)
         links = Links(
-            pad(np.float32(joined * SPANS[cis[1:-1].astype(int)]), size - 1),
+            pad((joined * SPANS[cis[1:-1].astype(int)]).astype(np.float32), size - 1),
             np.append(partners, range(count, size)).astype(np.int32),
             pad(np.ones(count, np.float32), size),
         )

@@ -1,5 +1,7 @@
 """What the restraints say of a trace's errors: the features of its predicted lDDT and PAE."""
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float
 
@@ -38,7 +40,7 @@ def lddt_features(
     counts = np.bincount(rows, minlength=len(trace))
     expected = ((np.bincount(rows, kept, len(trace)) + 0.01) / (counts + 0.02)).clip(0.01, 0.995)
     log_odds = logit(expected)
-    features = [
+    features: list[Any] = [
         *(log_odds, 1, around(log_odds, 3), log_odds.mean(), np.log((counts + 5) / 50)),
         *(expected, expected.mean(), identity, identity**6, np.log(min(len(trace), 600) / 150)),
     ]

@@ -1,7 +1,7 @@
 """The query's distances, predicted from the language model's attention maps and embeddings."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -43,9 +43,9 @@ class DistanceLogits(NamedTuple):
 
 @returned
 class Predicted(NamedTuple):
-    distogram: Float[Array, "batch residue residue channel"]
+    distogram: Float[Any, "batch residue residue channel"]
     """The probabilities of the paper's bins, then of the C-alphas' coarse ones."""
-    disorder: Float[Array, "batch residue"] | None
+    disorder: Float[Any, "batch residue"] | None
     """The probability that an experiment would not resolve the residue."""
 
 
