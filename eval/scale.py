@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
@@ -167,8 +168,8 @@ def report_sensitivity(stand_in: StandIn, aligner: NetworkAligner, count: int) -
         labels = np.array([domains[sources[i]]["sccs"].split(".") for i in own])
         usable = [i for i in range(len(own)) if {FAMILY, SUPERFAMILY} <= {*relations(labels, i)}]
         # Templates with one summary have one score, so the whole library costs only its sources.
-        vectors = [hash(library.vectors(e, screening.weights).tobytes()) for e in search.entries]
-        _, distinct, places = np.unique(vectors, return_index=True, return_inverse=True)
+        firsts = [hash(key.tobytes()) for key in screening.keys[screening.starts]]
+        _, distinct, places = np.unique(firsts, return_index=True, return_inverse=True)
         found = []
         for number in np.random.default_rng(0).permutation(usable)[:count]:
             about = domains[sources[own[number]]]
@@ -185,9 +186,13 @@ def report_sensitivity(stand_in: StandIn, aligner: NetworkAligner, count: int) -
             whole = range(len(query.protein))
             every = screening.log_odds(query, whole, distinct)[places]
             keys = highest(screening.cosines(query, whole), search.candidates)
+            with patch.object(
+                screening, "log_odds", lambda _, __, chosen, known=every: known[chosen]
+            ):
+                searched = list(screening.candidates(query, whole, search.candidates))
             orders = (
                 highest(every, len(every)),
-                list(screening.candidates(query, whole, search.candidates)),
+                searched,
                 keys[highest(every[keys], len(keys))],
             )
             found.append([sensitivity(order, related)[:2] for order in orders])

@@ -373,7 +373,8 @@ class Library:
 
     def delete_summaries(self, condition: str, value: object) -> None:
         for table in ("summaries", "outlines") if self.version() > 2 else ("summaries",):
-            self.run(f"DELETE FROM {table} WHERE {condition}", [value])
+            rows = f"SELECT rowid FROM {table} WHERE {condition}"  # An index alone answers this.
+            self.run(f"DELETE FROM {table} WHERE rowid IN ({rows})", [value])
 
     def is_writable(self) -> bool:
         try:
