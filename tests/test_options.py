@@ -93,9 +93,9 @@ def test_the_commands_say_what_is_masked_and_take_a_switch(command, capsid, tmp_
     write_chain(tmp_path / "t.pdb", replace(capsid, plddt=np.where(np.arange(70) < 12, 30, 90.0)))
     assert "residues 1-12 are masked" in command("align", capsid.sequence, tmp_path / "t.pdb")[1]
     _, table, messages = command("search", capsid.sequence, tmp_path)
-    assert table.endswith("\t1-12\n")
+    assert "\t1-12\t" in table
     assert "--no-mask-plddt" in messages
-    assert command("search", capsid.sequence, tmp_path, "--no-mask-plddt")[1].endswith("\t\n")
+    assert "1-12" not in command("search", capsid.sequence, tmp_path, "--no-mask-plddt")[1]
 
 
 def test_a_protein_that_looks_like_dna_has_a_way_in(command, capsid, examples):
