@@ -35,7 +35,7 @@ from jaxthread.io.hits import as_table
 from jaxthread.io.locations import is_offline
 from jaxthread.io.results import result_folders
 from jaxthread.io.sources import as_query, with_distances
-from jaxthread.io.text import STANDARD_STREAM, write_text
+from jaxthread.io.text import STANDARD_STREAM, check_writable, write_text
 from jaxthread.library.completion import completed_hits
 from jaxthread.library.indexing import Shard, templates_at
 from jaxthread.library.named import named_templates
@@ -162,6 +162,7 @@ def search(
     language_model: Language = None,
 ) -> None:
     """Rank the templates, as a table with the best first."""
+    check_writable(output)
     templates, selection = locate(templates), Selection(exclude or (), max_identity, keep_copies)
     others = distances, weights, language_model, *database_files(templates)
     inputs = checked_inputs(output, query, templates, *others)
