@@ -133,6 +133,7 @@ class Builder:
             atoms = superposed(atoms.reshape(-1, 3), *onto).reshape(atoms.shape)
         atoms[np.array(list(query.sequence)) == "G", -1] = np.nan
         names = [dict.fromkeys(one.template.name for one in templates_of(d)) for d in domains]
+        ties = [np.c_[body.residues, body.residues[body.partners]].tolist() for body in folded]
         model = Model(
             query.sequence,
             atoms,
@@ -140,6 +141,7 @@ class Builder:
             tuple(alignments),
             domains=tuple(map(Domain, domains, map(tuple, names))),
             disorder=None if encoded.disorder is None else encoded.disorder[: len(query)],
+            disulfides=tuple((a, b) for some in ties for a, b in some if a < b),
         )
         return model, folded
 

@@ -40,6 +40,8 @@ class Model:
     """In the order of their first residues. Linkers and disordered ends belong to none."""
     disorder: Float[np.ndarray, " residue"] | None = field(default=None, kw_only=True)
     """The probability that an experiment would not resolve each residue."""
+    disulfides: tuple[tuple[int, int], ...] = field(default=(), kw_only=True)
+    """The bonded cysteines, counted from 0, the lower first."""
     ligands: tuple[Bound, ...] = field(default=(), kw_only=True)
     """The templates' ligands and metals whose sites are conserved, and that fit."""
     assembly: Assembly | None = field(default=None, kw_only=True)
