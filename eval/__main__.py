@@ -261,6 +261,14 @@ def crf(
 
 
 @app.command()
+def page(length: int = 1000, hits: int = 100) -> None:
+    """The size of a large report, and how soon Chromium has drawn it."""
+    from eval.page import report  # only this command needs Playwright
+
+    report(length, hits)
+
+
+@app.command()
 def speed(
     lengths: str = "60,150,400,1500",
     jobs: Annotated[str, typer.Option(help="Commands to time.")] = ",".join(eval.speed.JOBS),

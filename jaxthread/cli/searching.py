@@ -26,7 +26,7 @@ from jaxthread.cli.arguments import (
     query_source,
     usable_queries,
 )
-from jaxthread.cli.jobs import NOTHING_FITS, Job, digest_of_run
+from jaxthread.cli.jobs import NOTHING_FITS, Job, digest_of_run, how_made, write_index
 from jaxthread.io.alignments import one_word
 from jaxthread.io.collections import database_files
 from jaxthread.io.formats import Format, check_format, style_of
@@ -120,8 +120,15 @@ def thread(
         run = digest_of_run(
             library, weights, language_model, top, shortlist, seed, method, mask_plddt, selection
         )
+        options: dict[str, object] = {
+            **{"method": method, "top": top, "shortlist": shortlist, "seed": seed},
+            **{"exclude": exclude, "max_identity": max_identity, "keep_copies": keep_copies},
+            **{"mask_plddt": mask_plddt, "no_mask_plddt": mask_plddt is False},
+            "distances": distances,
+        }
+        made = how_made(library, templates, weights, language_model, options)
         folders = result_folders(output, queries)
-        jobs = part.block([Job(*both, run) for both in zip(queries, folders, strict=True)])
+        jobs = part.block([Job(*both, run, made) for both in zip(queries, folders, strict=True)])
         waiting = [job for job in jobs if not job.is_done()]
         waiting = [job for job in waiting if not (is_offline() and on_traces(job).is_done())]
         if done := len(jobs) - len(waiting):
@@ -139,6 +146,7 @@ def thread(
             except (InputError, OSError) as error:
                 log.error("%s: %s", one_word(job.query.name), error)
                 failed = True
+        write_index(output, queries, inputs)
         if failed:
             raise typer.Exit(1)
 

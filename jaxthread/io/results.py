@@ -1,5 +1,6 @@
 """The folder of results that `jaxthread thread` writes for each query, and whose it is."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -23,6 +24,8 @@ NO_IDS = ("query", "101")
 """What we, and ColabFold, call any protein."""
 FIRST_MARK = ".done"
 """Folders of the first format have this in place of a record: the file that was written last."""
+INDEX, TABLE = "index.html", "summary.tsv"
+"""These lie beside the folders of a run of many queries."""
 FILES = (
     *("hits.tsv", "alignments.txt", "alignments.fasta", "model.pdb", "report.html"),
     *(f"handoff/{name}" for name in ("alphafold3.json", "boltz.yaml", "query.a3m", "view.pml")),
@@ -92,7 +95,8 @@ def result_folders(output: Path, queries: Sequence[Protein]) -> list[Path]:
 
     found = list(map(own, queries))
     waiting = [query.name for query, name in zip(queries, found, strict=True) if name is None]
-    new = iter(folder_names(waiting, (name for some in owned.values() for name in some)))
+    in_use = [INDEX, TABLE, *(name for some in owned.values() for name in some)]
+    new = iter(folder_names(waiting, in_use))
     return [output / (name or next(new)) for name in found]
 
 
@@ -111,10 +115,19 @@ def claimed(folder: Path, query: Protein) -> Record:
 
 
 def write_results(
-    folder: Path, query: Protein, run: str, files: Mapping[str, str], inputs: Inputs
+    folder: Path,
+    query: Protein,
+    run: str,
+    files: Mapping[str, str],
+    inputs: Inputs,
+    **figures: object,
 ) -> Path:
-    """Returns where they went: into `folder`, unless another query has taken it meanwhile."""
+    """Returns where they went: into `folder`, unless another query has taken it meanwhile.
+
+    The `figures` are kept in its record, for the run's table.
+    """
     while (old := claimed(folder, query)).about.get("query") and not belongs(old, query):
         (folder,) = result_folders(folder.parent, [query])
-    write_folder(folder / RECORD, old, files, inputs, **identity(query), run=run)
+    about = identity(query) | {"run": run, "figures": json.dumps(figures)}
+    write_folder(folder / RECORD, old, files, inputs, **about)
     return folder

@@ -1,77 +1,51 @@
 """HTML that needs no network. Jinja escapes every name."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import jinja2
-import numpy as np
 from markupsafe import Markup
 
 from jaxthread.aligners.pairing import LIKELY
-from jaxthread.features.secondary_structure import secondary_structure
-from jaxthread.io.alignments import blocks, summary
+from jaxthread.io.alignments import as_fasta, summary
 from jaxthread.io.coordinates import as_pdb
-from jaxthread.report.colours import BANDS, band
-from jaxthread.values.alignment import GAP, Alignment
+from jaxthread.io.hits import as_table
+from jaxthread.io.overwriting import signed
+from jaxthread.io.text import encoded
+from jaxthread.report import colours, drawing
+from jaxthread.report.columns import groups
+from jaxthread.report.findings import UNKNOWN_PAE, Findings, Row, ranges, rows_of, spans
+from jaxthread.report.scene import scene
+from jaxthread.values.alignment import Alignment
 from jaxthread.values.hit import Hit
 from jaxthread.values.model import Model
 
 FOLDER = Path(__file__).parent
-DETAILED_HITS = 100
 MAPPED_HITS = 10
-SHADES = 5
 
 
-def runs(text: str, classes: Sequence[object]) -> list[tuple[object, str]]:
-    grouped = groupby(zip(classes, text, strict=True), lambda both: both[0])
-    return [(key, "".join(letter for _, letter in run)) for key, run in grouped]
-
-
-def alignment_lines(alignment: Alignment) -> Iterator[dict[str, Any]]:
-    states = secondary_structure(alignment.template.alpha_carbons)
-    for block in blocks(alignment):
-        classes = [None if np.isnan(value) else band(value) for value in block.confidence]
-        yield {
-            "rows": [(*row[:2], runs(row.letters, classes), row.last) for row in block.rows],
-            "structure": "".join(" " if j == GAP else states[j] for j in block.columns[:, 1]),
-        }
-
-
-def covered_spans(alignment: Alignment) -> Iterator[tuple[int, int, int]]:
-    """The start, length and band of each stretch of the query."""
-    bands = np.full(len(alignment.query), -1)
-    bands[alignment.pairs[:, 0]] = list(map(band, alignment.confidence))
-    starts = np.flatnonzero(np.diff(bands, prepend=-2))
-    for start, length in zip(starts, np.diff(starts, append=len(bands)), strict=True):
-        if bands[start] >= 0:
-            yield int(start), length, bands[start]
-
-
-def marginal_paths(alignment: Alignment) -> Iterator[tuple[float, str]]:
-    """For each opacity, an SVG path through the cells that have it."""
-    shades = np.ceil(SHADES * np.sqrt((alignment.marginals - 0.01).clip(0)))
-    for shade in range(1, SHADES + 1):
-        yield shade / SHADES, "".join(f"M{j} {i}.5h1" for i, j in np.argwhere(shades == shade))
-
-
-def viewer_data(model: Model) -> dict[str, Any]:
-    template = model.alignments[0].template
-    return {
-        "model": as_pdb(model.as_template()),
-        "template": as_pdb(template),
-        "templateHasBackbone": bool(np.isfinite(template.atom("O")).any()),
-        "bands": [[100 * b.least, b.colour] for b in BANDS],
-    }
+def source(*names: str) -> Markup:
+    """Our own scripts or styles, to stand in the page."""
+    return Markup("\n".join((FOLDER / name).read_text("utf-8") for name in names))
 
 
 def viewer_library() -> Markup:
-    script, licence = (
-        (FOLDER / f"vendor/3Dmol-min.js{end}").read_text("utf-8") for end in ("", ".LICENSE.txt")
-    )
-    return Markup(f"/*{licence.replace('*/', '')}*/\n{script}")
+    licence = source("vendor/3Dmol-min.js.LICENSE.txt").replace("*/", "")
+    return Markup(f"/*{licence}*/\n{source('vendor/3Dmol-min.js')}")
+
+
+def saved_files(findings: Findings) -> dict[str, str]:
+    """Addresses that hold the same bytes as the folder's files of these names."""
+    alignments = [hit.alignment for hit in findings.hits] or findings.model.alignments
+    texts = {
+        "model.pdb": signed(as_pdb(findings.model.as_template())),
+        "alignments.fasta": as_fasta(alignments),
+    }
+    if findings.hits:
+        texts["hits.tsv"] = as_table(findings.hits)
+    kind = "application/octet-stream"
+    return {name: drawing.data_address(encoded(text), kind) for name, text in texts.items()}
 
 
 @cache
@@ -83,28 +57,36 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    functions = (
-        alignment_lines,
-        covered_spans,
-        marginal_paths,
-        summary,
-        viewer_data,
-        viewer_library,
-    )
+    functions = groups, ranges, saved_files, scene, source, spans, summary, viewer_library
     loaded.globals |= {function.__name__: function for function in functions}
-    loaded.globals |= {
-        "BANDS": BANDS,
-        "LIKELY": LIKELY,
-        "DETAILED": DETAILED_HITS,
-        "MAPPED": MAPPED_HITS,
-    }
+    loaded.globals |= {"colours": colours, "drawing": drawing}
+    loaded.globals |= {"LIKELY": LIKELY, "MAPPED": MAPPED_HITS, "UNKNOWN_PAE": UNKNOWN_PAE}
+    loaded.filters |= {"fixed": "{:.2f}".format, "percent": "{:.0%}".format}
     return loaded
 
 
-def report(hits: Sequence[Hit], model: Model) -> str:
-    return environment().get_template("report.html").render(hits=hits, model=model)
+def render(name: str, **values: object) -> str:
+    return environment().get_template(name).render(values)
 
 
-def fragment(**shown: Alignment | Sequence[Hit] | Model) -> str:
-    """For a notebook: an `alignment`, `hits` or a `model`."""
-    return environment().get_template("fragment.html").render(shown)
+def report(findings: Findings, made: Mapping[str, str]) -> str:
+    """`made` says how, under a heading for each of the run's settings."""
+    return render("report.html", findings=findings, made=made, embedded=False)
+
+
+def index(queries: Sequence[Mapping[str, object]]) -> str:
+    """From the rows of a run's summary table."""
+    return render("index.html", queries=queries)
+
+
+def fragment(
+    alignment: Alignment | None = None, hits: Sequence[Hit] = (), model: Model | None = None
+) -> str:
+    """One of them, for a notebook."""
+    if model:
+        findings = Findings((), model)
+        page = render("report.html", findings=findings, made={}, embedded=True)
+        return render("fragment.html", findings=findings, page=page)
+    if alignment:
+        return render("fragment.html", row=Row(1, alignment, None, alignment.domains or ()))
+    return render("fragment.html", rows=rows_of(hits), total=len(hits))

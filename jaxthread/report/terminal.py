@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from jaxthread.io.alignments import MARGIN, blocks, heading, lines_of
-from jaxthread.report.colours import BANDS, band
+from jaxthread.report.colours import PAIRS, band
 from jaxthread.values.alignment import Alignment
 
 
@@ -18,7 +18,7 @@ def show(alignments: Sequence[Alignment], console: Console) -> None:
         for block in blocks(alignment):
             query, template, digits = map(Text, lines_of(block))
             for column in np.flatnonzero(np.isfinite(block.confidence)).tolist():
-                _, colour, ink = BANDS[band(block.confidence[column])]
+                _, colour, ink = PAIRS[band(block.confidence[column], PAIRS)]
                 for row in (query, template):
                     row.stylize(f"{ink} on {colour}", MARGIN + column, MARGIN + column + 1)
             console.print(Text("\n").join([Text(), query, template, digits]), soft_wrap=True)
