@@ -23,6 +23,8 @@ from jaxthread.values.proteins import Protein, Template, residue_indices
 
 EXAMPLE = Path(__file__).parents[1] / "examples/templates/5MDH.pdb.gz"
 LOADS = 5
+WITHOUT_GPU = ("--enable-unsafe-swiftshader", "--disable-gpu-compositing")
+"""WebGL runs on an emulated GPU, which the rest of the page is far quicker without."""
 WHEN_READY = """new MutationObserver(() => {
   if (document.documentElement.matches(".ready")) window.ready ??= performance.now();
 }).observe(document, {subtree: true, attributeFilter: ["class"]})"""
@@ -30,11 +32,10 @@ WHEN_READY = """new MutationObserver(() => {
 
 @contextmanager
 def chromium() -> Iterator[Browser]:
-    """With WebGL in software where there is no GPU."""
     if not (program := shutil.which("chromium")):
         raise InputError("`chromium` is not on the PATH")
     with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])
+        yield driver.chromium.launch(executable_path=program, args=WITHOUT_GPU)
 
 
 def invented(length: int, count: int) -> Findings:
@@ -93,6 +94,12 @@ def report(length: int, hits: int) -> None:
                 times.append((tab.evaluate(usable) / 1000, drawn / 1000, spent["ThreadTime"]))
     print_table(
         f"The report for {length:,} residues and {hits} hits; medians of {LOADS} loads",
-        ["MB", "CPU s to write", "s until it responds", "s until the 3D view", "its main thread's CPU s"],
+        [
+            "MB",
+            "CPU s to write",
+            "s until it responds",
+            "s until the 3D view",
+            "its main thread's CPU s",
+        ],
         [[len(text) / 1e6, writing, *np.median(times, axis=0)]],
     )

@@ -118,6 +118,15 @@ def test_the_verdict_gives_each_domain_its_template_and_its_own_figures(results)
     assert "71-140 No template." in half
 
 
+def test_a_good_domain_does_not_hide_a_poor_stretch(results):
+    hits, model = results
+    whole, confidence = hits[0].alignment, model.confidence.copy()
+    late = replace(whole, pairs=whole.pairs[15:], confidence=np.full(55, 0.9))
+    confidence[:12] = confidence[30:35] = 0.3
+    text = verdict([hit_of(late)], replace(model, alignments=(late,), confidence=confidence))
+    assert re.search(r"Residues 1-15 have no template\. The fold .* rely on residues 1-12\. ", text)
+
+
 def test_an_unlikely_hit_is_never_called_a_template(nothing):
     hits, model = nothing
     for domains, words in ((model.domains, "predicted distances"), ((), "may be disordered")):
@@ -211,6 +220,12 @@ def test_an_index_of_the_users_own_is_kept(thread, tmp_path):
     assert "the queries are not listed" in messages
 
 
+@pytest.mark.parametrize("config", ["{", "{}", "[]"])
+def test_damaged_weights_are_named_before_any_search(thread, tmp_path, config):
+    (tmp_path / "config.json").write_text(config)
+    assert "cannot read the weights" in thread(["a"], "--weights", tmp_path)[0]
+
+
 @pytest.fixture(scope="module")
 def browser():
     if not shutil.which("chromium"):
@@ -219,8 +234,14 @@ def browser():
         yield launched
 
 
+@pytest.fixture(scope="module")
+def window(browser):
+    """A new one costs more than most tests do."""
+    return browser.new_context(offline=True).new_page().context
+
+
 @pytest.fixture
-def visit(browser, results, tmp_path):
+def visit(browser, window, results, tmp_path):
     """Opens a page, by default the results'. It may raise no error, and ask for no address."""
     faults = []
 
@@ -228,8 +249,9 @@ def visit(browser, results, tmp_path):
         if not isinstance(file := page, Path):
             text = page or report(Findings(*results), {})
             (file := tmp_path / "page.html").write_text(text, "utf-8")
-        viewport = {"width": width, "height": 800}
-        tab = stack.enter_context(browser.new_page(viewport=viewport, offline=True, **options))
+        new = browser.new_page(offline=True, **options) if options else window.new_page()
+        tab = stack.enter_context(new)
+        tab.set_viewport_size({"width": width, "height": 800})
         tab.on("pageerror", lambda error: faults.append(error))
         tab.on("request", lambda one: one.url.startswith("http") and faults.append(one.url))
         if not webgl:
@@ -385,7 +407,7 @@ def test_a_phone_fits_the_page_and_scrolls_past_the_model(visit, nothing):
 
 @pytest.mark.parametrize("scripts", [True, False])
 def test_without_webgl_or_scripts_there_is_a_picture_and_a_reason(visit, scripts):
-    tab = visit(width=390, java_script_enabled=scripts)
+    tab = visit(width=390) if scripts else visit(width=390, java_script_enabled=False)
     tab.wait_for_selector("html.ready" if scripts else "html")
     assert tab.locator(".sketch").is_visible()
     assert tab.locator(".sketch [data-residue]").count() == 150

@@ -65,14 +65,19 @@ def how_made(
 ) -> tuple[tuple[str, str], ...]:
     """For the report, which is sent to others, and so names no folder in full."""
     folder, about = weights_folder(weights), library.about()
-    config = json.loads(read_text(folder / "config.json"))
+    text = read_text(folder / "config.json")
+    try:
+        config = json.loads(text)
+        arrays, repository = config["arrays"], config["language"]["repository"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder}: cannot read the weights ({error})") from error
     language = language_folder(language_model)
     release = [f"{key} {about[key]}" for key in ("version", "date") if about.get(key)]
     contents = [f"{len(library.entries()):,} chains", *release, f"digest {library.digest()[:12]}"]
     return (
         ("Version", f"jaxthread {__version__}"),
-        ("Weights", f"{folder.name if weights else 'shipped'} ({config['arrays']})"),
-        ("Language model", language.name if language else config["language"]["repository"]),
+        ("Weights", f"{folder.name if weights else 'shipped'} ({arrays})"),
+        ("Language model", language.name if language else repository),
         ("Library", f"{real(templates).name}: {', '.join(contents)}"),
         ("Options", as_flags(options)),
     )

@@ -10,12 +10,15 @@ import numpy as np
 from jaxthread.aligners.pairing import LIKELY
 from jaxthread.io.identifiers import entry_of
 from jaxthread.library.ranking import coverage
+from jaxthread.report.colours import LDDT
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.hit import Hit
 from jaxthread.values.model import Model
 from jaxthread.values.parts import Residues, covered_domains, runs_of
 
 MOST_ROWS = 100
+SHORTEST_STRETCH = 10
+"""The verdict speaks of none that is shorter."""
 UNKNOWN_PAE = 15
 """In angstroms. Above it, on average, two domains could lie any way against each other."""
 ENTRY_PAGES = {
@@ -32,6 +35,11 @@ def ranges(residues: Residues) -> str:
     """Counted from 1, with a dash inside each run."""
     dash = "\N{EN DASH}"
     return ", ".join(f"{r.start + 1}" + f"{dash}{r.stop}" * (len(r) > 1) for r in spans(residues))
+
+
+def stretches(residues: Residues) -> Residues:
+    """Those of them that lie in long runs."""
+    return np.array([i for run in spans(residues) if len(run) >= SHORTEST_STRETCH for i in run])
 
 
 def tm_within(alignment: Alignment, residues: Residues) -> float:
@@ -107,6 +115,10 @@ class Part(NamedTuple):
     """Of its best template, if it has one. A circular permutant's has two."""
     others: list[str]
     """The names of its further templates."""
+    bare: Residues
+    """Its stretches that no template spans."""
+    doubtful: Residues
+    """Its stretches in the lowest band of predicted lDDT, which a good mean would hide."""
 
     @property
     def expected_tm(self) -> float:
@@ -118,6 +130,9 @@ class Findings:
         self.model, self.query, self.hits = model, model.alignments[0].query, hits
         self.rows = rows_of(hits, model)
         self.templates = [row for row in self.rows if row.is_template]
+        self.spanned = np.zeros(len(self.query), bool)
+        for row in self.templates:
+            self.spanned |= coverage(row.alignment)
         self.parts = [self.part(number) for number in range(len(model.domains))]
         self.domain_of = np.zeros(len(self.query), int)
         """Counted from 1, with 0 for none."""
@@ -130,13 +145,14 @@ class Findings:
         own = [row for row in self.templates if number in row.domains]
         names = list(dict.fromkeys(row.name for row in own))
         pieces = [row for row in own if row.name == names[0]]
-        return Part(residues, float(self.model.confidence[residues].mean()), pieces, names[1:])
+        lddt, bare = self.model.confidence[residues], stretches(residues[~self.spanned[residues]])
+        doubtful = stretches(residues[lddt < LDDT[-2].least])
+        return Part(residues, float(lddt.mean()), pieces, names[1:], bare, doubtful)
 
     @property
     def covered(self) -> float:
         """The share of the query that the model's templates span."""
-        masks = [coverage(row.alignment) for row in self.templates]
-        return float(np.any(masks, axis=0).mean())
+        return float(self.spanned.mean())
 
     @cached_property
     def unplaced(self) -> dict[int, list[int]]:
