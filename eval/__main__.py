@@ -193,11 +193,16 @@ def cameo(
 
 @app.command()
 def profiles(
-    data: Data, knn_pairs: int = 60, weights: Weights = SHIPPED, cache: Cache = CACHE
+    data: Data,
+    methods: str = "ndthreader,knn",
+    inputs: str = "sequence,hhm,pssm",
+    limit: Limit = None,
+    weights: Weights = SHIPPED,
+    cache: Cache = CACHE,
 ) -> None:
     """Accuracy with and without profiles, ExMachina's claims, and our profiles against hhmake's."""
-    aligners = caching_aligners(weights, cache, ["ndthreader", "knn"])
-    eval.profiles.report(Benchmarks(data, cache), aligners, knn_pairs)
+    aligners = caching_aligners(weights, cache, methods.split(","))
+    eval.profiles.report(Benchmarks(data, cache), aligners, inputs.split(","), limit)
 
 
 @app.command()

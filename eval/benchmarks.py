@@ -110,10 +110,12 @@ class Benchmarks:
         folder = self.unpacked("scope40/profiles")
         return folder / f"{case.query.name}.hhm", folder / f"{case.template.name}.hhm"
 
-    def profiled(self, case: Case) -> tuple[Protein, Template]:
-        """Both sides, with their HHblits profiles."""
+    def profiled(self, case: Case, suffix: str = ".hhm") -> tuple[Protein, Template]:
+        """Both sides, with their HHblits profiles, or with PSI-BLAST's for ".pssm"."""
         sides = zip((case.query, case.template), self.hhm_files(case), strict=True)
-        query, template = (as_template(side, profile=path) for side, path in sides)
+        query, template = (
+            as_template(side, profile=path.with_suffix(suffix)) for side, path in sides
+        )
         return replace(case.sequence(), profile=query.profile), template
 
     def cameo(self) -> list[Target]:

@@ -10,7 +10,7 @@ import numpy as np
 from eval.benchmarks import Benchmarks
 from eval.tables import print_table
 from jaxthread.io.weights import Weights
-from jaxthread.nets.knn import cells_of, neighbour_counts, windows
+from jaxthread.nets.knn import cells_of, neighbour_counts, standardised, windows
 
 SAMPLE = 1500
 """FAISS takes the same time for each cell, so it is timed on so many."""
@@ -20,14 +20,16 @@ WANTED_SHARE = 0.95
 
 def report(benchmarks: Benchmarks, weights: Weights) -> None:
     config, stored = weights.network("knn")
-    cells, count = cells_of(stored, config), config.neighbours
+    (cells, directions), count = cells_of(stored, config), config.neighbours
     case = next(
         c
         for c in benchmarks.cases("test_profiles")
         if 140 < len(c.query) < 170 and 140 < len(c.template) < 170
     )
     query, template = (
-        windows(p.profile.log_odds, config.window) for p in benchmarks.profiled(case) if p.profile
+        windows(standardised(p.profile.log_odds), config.window) @ directions
+        for p in benchmarks.profiled(case)
+        if p.profile
     )
 
     search, on_device = jax.jit(neighbour_counts, static_argnums=3), jax.device_put(cells)

@@ -21,7 +21,6 @@ from jaxthread.features.profile import effective_sequences, with_profile_of
 from jaxthread.io.sources import as_query, as_template
 from train.knn import band
 
-KNN_LENGTH = 160
 AUC_PAIRS = 20
 MSAS = 20
 DEEP_ROWS = 50_000
@@ -92,21 +91,21 @@ def report_methods(
     benchmarks: Benchmarks,
     aligners: Mapping[str, NetworkAligner],
     cases: Sequence[Case],
-    peer: bool,
+    inputs: Sequence[str],
 ) -> None:
     evidence = {
-        "sequence alone": [(case.sequence(), case.template) for case in cases],
-        "profiles": [benchmarks.profiled(case) for case in cases],
+        "sequence": [(case.sequence(), case.template) for case in cases],
+        "hhm": [benchmarks.profiled(case) for case in cases],
+        "pssm": [benchmarks.profiled(case, ".pssm") for case in cases],
     }
 
     def rows() -> Iterator[list[object]]:
-        for (method, aligner), (kind, sides) in product(aligners.items(), evidence.items()):
-            queries, templates = zip(*sides, strict=True)
+        for (method, aligner), kind in product(aligners.items(), inputs):
+            queries, templates = zip(*evidence[kind], strict=True)
             found = (a.pairs for a in align_proteins(aligner, queries, templates))
             yield [method, kind, *measures(found, cases).mean(0)]
-        if peer:
-            found = (hhalign(*benchmarks.hhm_files(case)) for case in cases)
-            yield ["hhalign", "profiles", *measures(found, cases).mean(0)]
+        found = (hhalign(*benchmarks.hhm_files(case)) for case in cases)
+        yield ["hhalign", "hhm", *measures(found, cases).mean(0)]
 
     print_table(
         f"{len(cases)} pairs with profiles",
@@ -115,14 +114,14 @@ def report_methods(
     )
 
 
-def report(benchmarks: Benchmarks, aligners: Mapping[str, NetworkAligner], knn_pairs: int) -> None:
-    """ExMachina is slow, so it has only the first `knn_pairs` of at most `KNN_LENGTH` residues."""
-    cases, knn = benchmarks.cases("test_profiles"), aligners["knn"]
-    assert isinstance(knn, KnnAligner)
-    report_methods(
-        benchmarks, {m: a for m, a in aligners.items() if a is not knn}, cases, peer=False
-    )
-    short = [c for c in cases if max(len(c.query), len(c.template)) <= KNN_LENGTH][:knn_pairs]
-    report_methods(benchmarks, {"knn": knn}, short, peer=True)
-    report_exmachina(benchmarks, knn, short)
+def report(
+    benchmarks: Benchmarks,
+    aligners: Mapping[str, NetworkAligner],
+    inputs: Sequence[str],
+    limit: int | None,
+) -> None:
+    cases = benchmarks.cases("test_profiles")[:limit]
+    report_methods(benchmarks, aligners, cases, inputs)
+    if isinstance(knn := aligners.get("knn"), KnnAligner):
+        report_exmachina(benchmarks, knn, cases)
     report_hhmake(benchmarks)

@@ -22,7 +22,7 @@ SAME_REGISTER = 8
 @dataclass(frozen=True, eq=False)
 class Decoding:
     decoder: Decoder | None = None
-    """The default is the method's own."""
+    """The default is "maxacc"."""
     cut: float = 0.0
     """Pairs of lower confidence are left out."""
     ends: Ends = "local"

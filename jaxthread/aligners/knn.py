@@ -1,4 +1,4 @@
-"""Aligning with ExMachina: nearest-neighbour scores, then Smith-Waterman."""
+"""Aligning with ExMachina: nearest-neighbour scores, as log-odds through the CRF."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import logit
 from jaxtyping import Array, Float, Int
 
 from jaxthread import crf
@@ -16,14 +17,13 @@ from jaxthread.aligners.encodings import Prepared
 from jaxthread.aligners.networks import NetworkAligner
 from jaxthread.features.profile import is_deep
 from jaxthread.io.weights import Weights
-from jaxthread.nets.knn import Cells, KnnConfig, cells_of, neighbour_counts, windows
+from jaxthread.nets.knn import Cells, KnnConfig, cells_of, neighbour_counts, standardised, windows
 from jaxthread.nets.language import Embedding
 from jaxthread.nets.pairs import Scored, lattice_of
-from jaxthread.nets.resnets import residue_mask
 from jaxthread.runtime.padding import pad, padded_size
 from jaxthread.values.proteins import Protein, Template
 
-GAP_OPEN, GAP_EXTEND = -0.1, -0.0001
+OFFSET, GAP_OPEN, GAP_EXTEND = -0.2, -3.0, -0.15
 
 
 class Windows(NamedTuple):
@@ -40,23 +40,17 @@ class Neighbours:
         return matches / taken.clip(1)
 
     def __call__(self, cells: Cells, query: Any, template: Any, constraints: crf.Options) -> Scored:
-        scores = jax.lax.map(
+        shares = jax.lax.map(
             lambda sides: self.shares(cells, *sides), (query.vectors, template.vectors)
         )
+        scores = logit((shares + 0.01) / 1.02) - logit(cells.labels.mean()) + OFFSET
         options: crf.Options = {
             **lattice_of(query, template, constraints),
             "transitions": crf.affine_gaps(GAP_OPEN, GAP_EXTEND),
         }
-        best = crf.viterbi(scores, **options)
-        rows, columns = (
-            residue_mask(side.length, side.vectors.shape[1]) for side in (query, template)
-        )
-        chance = jnp.einsum("bi,bij,bj->b", rows, scores, columns) / (
-            query.length * template.length
-        )
-        matched = best.matches.sum((1, 2))
-        surplus = (best.score.clip(0) - chance * matched) / jnp.sqrt(matched + 1)
-        return Scored(scores, options, scores, best.matches, 10 * surplus)
+        total = crf.log_partition(scores, **options) - jnp.log(query.length * template.length)
+        surplus = total / jnp.sqrt(query.length + template.length)
+        return Scored(scores, options, scores, crf.marginals(scores, **options), 4 * surplus)
 
 
 def has_whole_profile(protein: Protein) -> bool:
@@ -71,16 +65,12 @@ class KnnAligner(NetworkAligner):
     """The language model runs only for a protein that lacks a profile, and predicts it one."""
 
     METHOD = "knn"
-    DECODER = "viterbi"
     READS_DISTANCES = False
-    TEMPERATURE = 0.07
-    """The scores are shares, not log-odds. This gives marginals for the confidence alone."""
 
     def __init__(self, weights: Weights, language: Embedder) -> None:
         self.config, self.stored = weights.network("knn")
-        super().__init__(
-            weights, language, Neighbours(self.config), cells_of(self.stored, self.config)
-        )
+        cells, self.directions = cells_of(self.stored, self.config)
+        super().__init__(weights, language, Neighbours(self.config), cells)
 
     def new_queries(
         self, queries: Sequence[Protein], projection: np.ndarray | None = None
@@ -102,5 +92,5 @@ class KnnAligner(NetworkAligner):
             assert embedding
             hidden = embedding.hidden.reshape(len(query), -1)
             log_odds = hidden @ self.stored["from_language"] + self.stored["offset"]
-        vectors = pad(windows(log_odds, self.config.window), padded_size(len(query)))
-        return Prepared(query, Windows(np.int32(len(query)), vectors))
+        vectors = windows(standardised(log_odds), self.config.window) @ self.directions
+        return Prepared(query, Windows(np.int32(len(query)), pad(vectors, padded_size(len(query)))))

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxthread.aligners.compiled import Score, apply_to_one, decode
-from jaxthread.aligners.decoding import Decoder, Decoding
+from jaxthread.aligners.decoding import Decoding
 from jaxthread.aligners.embedding import Embedder
 from jaxthread.aligners.encodings import EncodedPair, Encodings, P, Prepared
 from jaxthread.features.inputs import stack, structure_arrays
@@ -37,7 +37,6 @@ class NetworkAligner:
     """A subclass says how a query is encoded."""
 
     METHOD: ClassVar[str]
-    DECODER: ClassVar[Decoder] = "maxacc"
     READS_DISTANCES: ClassVar[bool] = True
     TEMPERATURE: ClassVar[float] = 1.0
     """Of the marginals that are decoded."""
@@ -110,7 +109,7 @@ class NetworkAligner:
         def run(batch: tuple[tuple[int, int], list[int]]) -> list[tuple[int, Outputs]]:
             shape, members = batch
             sides = stack([[side.encoding for side in encoded_pairs[i]] for i in members])
-            static = self.score, self.TEMPERATURE, how.decoder or self.DECODER, how.ends
+            static = self.score, self.TEMPERATURE, how.decoder or "maxacc", how.ends
             masks = stack([how.masks(encoded_pairs[i][1].protein, shape) for i in members])
             decoded = decode(*static, self.variables.here(), sides, masks)
             return [

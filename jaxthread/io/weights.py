@@ -25,7 +25,7 @@ from jaxthread.nets.screen import ScreenConfig
 from jaxthread.values.calibration import Calibration
 from jaxthread.values.errors import InputError
 
-FORMAT = 4
+FORMAT = 5
 """A size that an earlier format lacks takes its configuration's default, which is what it had."""
 CONFIGS: dict[str, type] = {
     "language": TunedConfig,
@@ -110,6 +110,9 @@ def migrated(config: dict[str, Any]) -> dict[str, Any]:
             "calibration": {"drnf": config["calibration"]},
         }
         return config | only
+    if config["format"] < FORMAT:
+        # It was fitted to Smith-Waterman alignments, on another scale.
+        config["calibration"].pop("knn", None)
     return config
 
 

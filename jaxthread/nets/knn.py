@@ -13,9 +13,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
+from scipy.linalg import eigh
+
+from jaxthread.values.parts import runs_of
 
 LEVELS_PER_BIT = 4
 """The training set keeps its log-odds in bytes."""
+DIRECTIONS = 16
+VARIANCE = 200
+"""Of a projected window, in all. It suits the 16-bit distances."""
 LARGEST = 16_000
 """A side's squared distance is cut here, so that two of them add up within 16 bits."""
 UNROLLED = 16
@@ -34,8 +40,8 @@ class KnnConfig:
 class Cells(NamedTuple):
     """In a random order, so that any first so many are a fair sample."""
 
-    rows: Float[Any, "cell window*20"]
-    columns: Float[Any, "cell window*20"]
+    rows: Float[Any, "cell direction"]
+    columns: Float[Any, "cell direction"]
     labels: Int[Any, " cell"]
 
 
@@ -47,15 +53,41 @@ def windows(
     return np.hstack([padded[start : start + len(log_odds)] for start in range(size)])
 
 
-def cells_of(stored: dict[str, np.ndarray], config: KnnConfig) -> Cells:
-    every = windows(stored["log_odds"] / LEVELS_PER_BIT, config.window)
-    return Cells(every[stored["rows"]], every[stored["columns"]], stored["labels"].astype(np.int16))
+def standardised(log_odds: Float[np.ndarray, "residue 20"]) -> Float[np.ndarray, "residue 20"]:
+    """With little trace of the alignment's depth or of the protein's composition."""
+    rows = log_odds.astype(np.float32)
+    rows -= rows.mean(1, keepdims=True)
+    rows /= rows.std(1, keepdims=True) + 0.5
+    found: np.ndarray = rows - rows.sum(0) / (len(rows) + 50)
+    return found
+
+
+def conserved_directions(first: np.ndarray, second: np.ndarray) -> Float[np.ndarray, "width kept"]:
+    """The canonical directions in which matched windows agree most, each weighed by how much."""
+    ours, theirs = np.vstack([first, second]), np.vstack([second, first])
+    ours, theirs = ours - ours.mean(0), theirs - ours.mean(0)
+    spread, shared = (ours.T @ other / len(ours) for other in (ours, theirs))
+    agreement, directions = eigh(shared, spread + 0.02 * np.eye(len(spread)))
+    weighed = (directions * agreement)[:, -DIRECTIONS:]
+    return np.asarray(weighed * np.sqrt(VARIANCE / (ours @ weighed).var(0).sum()), np.float32)
+
+
+def cells_of(stored: dict[str, np.ndarray], config: KnnConfig) -> tuple[Cells, np.ndarray]:
+    """With the directions that they were projected on. Rows of zeros part the stored proteins."""
+    table = stored["log_odds"] / LEVELS_PER_BIT
+    for protein in runs_of(table.any(1)):
+        table[protein] = standardised(table[protein])
+    every, labels = windows(table, config.window), stored["labels"].astype(np.int16)
+    sides = stored["rows"], stored["columns"]
+    directions = conserved_directions(*(every[side[labels > 0]] for side in sides))
+    projected = every @ directions
+    return Cells(projected[sides[0]], projected[sides[1]], labels), directions
 
 
 def squared_distances(
     cells: Array, side: Float[Array, "residue width"]
 ) -> Float[Array, "cell residue"]:
-    """In units of a tenth of a square bit."""
+    """In tenths."""
     squares = (cells**2).sum(1)[:, None] + (side**2).sum(1) - 2 * cells @ side.T
     return (10 * squares).clip(0, LARGEST)
 
