@@ -18,6 +18,7 @@ import eval.peer_speed
 import eval.profiles
 import eval.scale
 import eval.search
+import eval.whole_chains
 import eval.speed
 import eval.training_speed
 from eval.benchmarks import Benchmarks
@@ -175,6 +176,18 @@ def models(
     eval.models.report_pairs(benchmarks, aligner, split, limit)
     eval.models.report_several(benchmarks, aligner, split, limit and -(-limit // 6))
     eval.models.report_examples(benchmarks, aligner, own)
+
+
+@app.command()
+def whole(
+    data: Data,
+    split: Split = "test",
+    limit: Limit = None,
+    weights: Weights = SHIPPED,
+    cache: Cache = CACHE,
+) -> None:
+    """Models of a domain alone and in a long chain, with their predicted errors."""
+    eval.whole_chains.report(Benchmarks(data, cache), default_aligner(weights, cache), split, limit)
 
 
 @app.command()

@@ -18,17 +18,23 @@ COMPANION_LENGTHS = range(80, 201)
 
 
 def in_context(
-    case: Case, companions: Sequence[str], rng: np.random.Generator
+    case: Case, companions: Sequence[str], others: int, rng: np.random.Generator
 ) -> tuple[Protein, int]:
     """The longer query, and where the domain starts in it."""
-    tag, linker, other = (
-        some[int(rng.integers(len(some)))] for some in (TAGS, LINKERS, companions)
-    )
-    before, after = (tag, linker + other) if rng.random() < 0.5 else (tag + other + linker, "")
+    before, after = TAGS[rng.integers(len(TAGS))], ""
+    for _ in range(others):
+        linker, other = (some[int(rng.integers(len(some)))] for some in (LINKERS, companions))
+        if rng.random() < 0.5:
+            after += linker + other
+        else:
+            before += other + linker
     return Protein(name=case.query.name, sequence=before + case.query.sequence + after), len(before)
 
 
-def report(benchmarks: Benchmarks, aligner: Aligner, split: str, limit: int | None) -> None:
+def in_chains(
+    benchmarks: Benchmarks, split: str, limit: int | None, others: int = 1
+) -> tuple[list[Case], list[tuple[Protein, int]]]:
+    """Some pairs, and each one's query with a tag and so many domains of other folds."""
     domains, every = benchmarks.domains(), benchmarks.cases(split)
     rng = np.random.default_rng(0)
     cases = [every[i] for i in rng.permutation(len(every))[:limit]]
@@ -40,7 +46,13 @@ def report(benchmarks: Benchmarks, aligner: Aligner, split: str, limit: int | No
     longer = []
     for case in cases:
         folds = {fold(domains[side.name]["sccs"]) for side in (case.query, case.template)}
-        longer.append(in_context(case, [s for own, s in companions if own not in folds], rng))
+        foreign = [sequence for own, sequence in companions if own not in folds]
+        longer.append(in_context(case, foreign, others, rng))
+    return cases, longer
+
+
+def report(benchmarks: Benchmarks, aligner: Aligner, split: str, limit: int | None) -> None:
+    cases, longer = in_chains(benchmarks, split, limit)
     inside = align_proteins(aligner, [query for query, _ in longer], [c.template for c in cases])
     values = np.array(
         [

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
@@ -20,8 +20,9 @@ LONG_RANGE = 8
 """Nearer residues touch in any chain, and say nothing of its domains."""
 FAINT, CLEAR = 0.25, 0.3
 """A less probable contact is not counted; and does not show that a stretch is folded."""
-FEWEST_CONTACTS = 0.05
-"""Clear ones, for each residue of a folded stretch."""
+LEAST_GRIP, FIRM_GRIP = 0.05, 0.5
+"""Of a folded stretch, and of a domain's end, which may lose up to `MOST_TRIMMED` residues."""
+MOST_TRIMMED = 12
 LOOSE_END, LOOSE_LOOP, ISLAND = 10, 25, 20
 """The shortest end and loop that are left out of a domain, and the shortest piece that is not."""
 SMALLEST = 35
@@ -32,16 +33,17 @@ PER_CUT = 8
 """The chain counts as so many contacts where it is cut, so that sparse maps are left whole."""
 INTERFACE = 12
 """So many expected contacts hold two pieces together, as do so many residues on one template."""
-FEWEST_BETWEEN, HINGE = 4, 24
-"""So many contacts of such a range say something of how two domains lie."""
+FEWEST_BETWEEN, HINGE = 0.03, 15
+"""So many contacts for each residue of the smaller tell how two domains lie, if they are made so
+far along the chain from where the two join."""
 
 
 class Contacts(NamedTuple):
     """What holds the query together."""
 
     strengths: Float[np.ndarray, "residue residue"]
-    held: Bool[np.ndarray, " residue"]
-    """Whether a residue is in a folded stretch."""
+    grip: Float[np.ndarray, " residue"]
+    """The mean number of clear contacts around each residue; 1 or more where a template fits."""
 
 
 def support(alignment: Alignment) -> Float[np.ndarray, " query"]:
@@ -58,12 +60,12 @@ def contacts_of(query: Prepared[Protein], alignments: Sequence[Alignment]) -> Co
     near = query.distances.distogram[:length, :length, : CONTACT_BINS + 2].sum(-1, np.float32)
     strengths = np.triu(near * (near > FAINT), LONG_RANGE)
     touching = np.triu(near * (near > CLEAR), LONG_RANGE)
-    folded = uniform_filter1d(touching.sum(0) + touching.sum(1), 9) > FEWEST_CONTACTS
+    grip = uniform_filter1d(touching.sum(0) + touching.sum(1), 9)
     if query.disorder is not None:
-        folded &= uniform_filter1d(query.disorder[:length], 5) < 0.5
+        grip *= uniform_filter1d(query.disorder[:length], 5) < 0.5
     for alignment in alignments:
         sure, (rows, columns) = support(alignment), alignment.pairs.T
-        folded |= uniform_filter1d(sure, 5) > 0.4
+        grip = np.maximum(grip, uniform_filter1d(sure, 5) > 0.4)
         close = KDTree(alignment.template.alpha_carbons[columns]).query_pairs(
             9, output_type="ndarray"
         )
@@ -71,7 +73,7 @@ def contacts_of(query: Prepared[Protein], alignments: Sequence[Alignment]) -> Co
         strengths[i, j] = np.maximum(strengths[i, j], sure[i] * sure[j] * (j - i >= LONG_RANGE))
         # A lone helix has no contacts, and yet a template may show that it is folded.
         strengths[rows, rows] = np.maximum(strengths[rows, rows], sure[rows] / 4)
-    return Contacts(strengths + strengths.T, folded)
+    return Contacts(strengths + strengths.T, grip)
 
 
 def without_short(runs: Bool[np.ndarray, " residue"], at_end: int, inside: int) -> np.ndarray:
@@ -122,8 +124,8 @@ def bound_pieces(strengths: np.ndarray, own: Bool[np.ndarray, " residue"]) -> li
 
 def split(contacts: Contacts) -> tuple[Residues, ...]:
     """In the order of their first residues. Linkers and disordered ends belong to none."""
-    length = len(contacts.held)
-    ordered = ~without_short(~contacts.held, LOOSE_END, LOOSE_LOOP)
+    length = len(contacts.grip)
+    ordered = ~without_short(contacts.grip <= LEAST_GRIP, LOOSE_END, LOOSE_LOOP)
     ordered = without_short(ordered, min(ISLAND, length), ISLAND)
     if not ordered.any():
         return ()
@@ -131,11 +133,10 @@ def split(contacts: Contacts) -> tuple[Residues, ...]:
     for members in bisected(contacts.strengths, np.flatnonzero(ordered)):
         own = np.isin(np.arange(length), members)
         for run in runs_of(own):
-            # Where it meets another domain, what is not folded is a linker, however short.
-            held = np.flatnonzero(contacts.held[run]) + run.start
-            first, last = held[[0, -1]] if len(held) else (run.stop, run.stop)
-            own[run.start : first] = run.start == 0
-            own[last + 1 : run.stop] = run.stop == length
+            # Where the chain goes on, what is weakly held is a linker, however short.
+            for end in [run] * (run.start > 0) + [run[::-1]] * (run.stop < length):
+                last = end[:MOST_TRIMMED]
+                own[last] &= np.logical_or.accumulate(contacts.grip[last] > FIRM_GRIP)
         domains += bound_pieces(contacts.strengths, own)
     return tuple(sorted(domains, key=min))
 
@@ -144,9 +145,11 @@ def bodies(
     domains: Sequence[Residues], contacts: Contacts, alignments: Sequence[Alignment]
 ) -> list[Residues]:
     """The groups of domains whose arrangement is known, with the short linkers inside them."""
-    length = len(contacts.held)
+    length = len(contacts.grip)
     members = membership(domains, length)
-    known = members @ np.triu(contacts.strengths, HINGE) @ members.T > FEWEST_BETWEEN
+    smaller = np.minimum(members.sum(1), members.sum(1, keepdims=True))
+    cores = members * (maximum_filter1d(members.sum(0) - members, 2 * HINGE + 1, axis=1) == 0)
+    known = cores @ contacts.strengths @ cores.T > FEWEST_BETWEEN * smaller
     for alignment in alignments:
         covered = np.isin(range(len(domains)), covered_domains(alignment, domains))
         covered &= members @ support(alignment) > INTERFACE
