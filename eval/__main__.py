@@ -18,9 +18,9 @@ import eval.peer_speed
 import eval.profiles
 import eval.scale
 import eval.search
-import eval.whole_chains
 import eval.speed
 import eval.training_speed
+import eval.whole_chains
 from eval.benchmarks import Benchmarks
 from jaxthread.aligners.loading import METHODS, ndthreader_of
 from jaxthread.aligners.networks import NetworkAligner
