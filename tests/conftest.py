@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import jax
+import jaxlib.version
 import pytest
 from hypothesis import settings
 
@@ -13,6 +14,9 @@ from jaxthread.values.proteins import Template
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 jax.config.update("jax_num_cpu_devices", 2)
+# The tests' time is mostly compiling, which this release's older emitters do in half the time.
+if jaxlib.version.__version_info__[:2] == (0, 10):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=12, database=None)
 settings.load_profile("seeded")
@@ -26,6 +30,15 @@ def no_public_address(tmp_path_factory):
         for name in ("JAXTHREAD_LIBRARIES", "JAXTHREAD_ENTRIES"):
             patch.setenv(name, str(tmp_path_factory.mktemp("downloads")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_once(tmp_path_factory):
+    """The workers share their compiled code. It runs on small inputs, so it is not optimised."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    jax.config.update("jax_compilation_cache_dir", str(shared / "compiled"))
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(scope="session")

@@ -103,9 +103,9 @@ def test_a_wrong_folder_is_refused(one_layer_folder, tmp_path):
 def test_the_pinned_revision_is_downloaded_once(monkeypatch, tmp_path):
     asked, repository = [], LanguageConfig().repository
 
-    def download(*arguments, revision):
+    def download(*arguments, revision, **how):
         asked.append(revision)
-        return huggingface_hub.hf_hub_download(*arguments, revision=revision)
+        return huggingface_hub.hf_hub_download(*arguments, revision=revision, **how)
 
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(esm_files, "hf_hub_download", download)
