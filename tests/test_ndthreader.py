@@ -16,7 +16,7 @@ def test_the_distogram_beats_the_language_models_contacts(dehydrogenases):
     distogram = aligner.distogram(
         protein, query_inputs(protein, embedding, padded_size(len(protein)))
     )
-    predicted = np.asarray(distogram)[..., :CONTACT_BINS].sum(-1)
+    predicted = np.asarray(distogram.distogram)[..., :CONTACT_BINS].sum(-1)
     betas = np.where(np.isnan(protein.atom("CB")), protein.alpha_carbons, protein.atom("CB"))
     ours, theirs = (contact_precision(m, betas) for m in (predicted, embedding.attention[..., 0]))
     assert ours > theirs + 0.03
