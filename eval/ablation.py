@@ -79,7 +79,8 @@ def report(aligners: dict[str, NetworkAligner], name: str, cases: Sequence[Case]
         ((_, embedding),) = reader.language.embed([case.query.sequence], reader.weights.projection)
         assert embedding.attention is not None
         inputs = query_inputs(case.sequence(), embedding, padded_size(len(case.query)))
-        ours = np.asarray(reader.distogram(case.sequence(), inputs))[..., :CONTACT_BINS].sum(-1)
+        predicted = reader.distogram(case.sequence(), inputs).distogram
+        ours = np.asarray(predicted)[..., :CONTACT_BINS].sum(-1)
         betas = alpha_and_beta(case.query.alpha_carbons)[:, BETA]
         precisions.append(
             [contact_precision(m, betas) for m in (ours, embedding.attention[..., 0])]

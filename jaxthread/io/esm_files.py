@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError, safe_open
 
 from jaxthread.io.locations import is_offline
@@ -27,6 +27,8 @@ def fetch(repository: str, file: str) -> Path:
     cached = try_to_load_from_cache(repository, file, revision=REVISIONS.get(repository))
     if isinstance(cached, str):
         return Path(cached)
+    # A longer wait, which some users set to mean none, overflows in the hub client's connecting.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 10**6)
     try:
         revision, offline = REVISIONS.get(repository), is_offline()
         return Path(hf_hub_download(repository, file, revision=revision, local_files_only=offline))
