@@ -126,8 +126,9 @@ class Job(NamedTuple):
             self.folder, self.query, self.digest(), files, inputs, **findings.summary()
         )
         log.info(
-            "%s: best template %s, probability %.2f, model's predicted lDDT %.2f%s%s",
-            *(folder, one_word(hits[0].name), hits[0].probability, model.confidence.mean()),
+            "%s: %s %s, probability %.2f, model's predicted lDDT %.2f%s",
+            folder,
+            "best template" if hits[0].probability >= LIKELY else f"{NOTHING_FITS}; the nearest is",
+            *(one_word(hits[0].name), hits[0].probability, model.confidence.mean()),
             carried_summary(model),
-            "" if hits[0].probability >= LIKELY else f"; {NOTHING_FITS}",
         )
