@@ -72,7 +72,9 @@ def same_fold(pairings: Population, whole: Population) -> tuple[float, ...]:
     true, false = (whole.stands_for[whole.related == side].sum() for side in (True, False))
     weights = pairings.stands_for * np.where(pairings.related, PRIOR / true, (1 - PRIOR) / false)
     weights[pairings.decoy] *= DECOY_WEIGHT
-    return logistic(pairings.features, pairings.related, weights)
+    fit = logistic(pairings.features, pairings.related, weights)
+    # Close pairs are too few to fit well, and their identity never tells against them.
+    return (*fit[:-1], max(0.0, fit[-1])) if len(fit) > 2 else fit
 
 
 def false_tail(scores: np.ndarray, pairings: Population) -> tuple[float, ...]:
