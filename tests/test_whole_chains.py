@@ -37,8 +37,11 @@ def test_an_inserted_domain_a_linker_and_a_tail_are_told_apart():
     given_contacts = contacts(370, *wanted)
     found = split(given_contacts)
     assert [d.tolist() for d in found] == [d.tolist() for d in wanted]
-    assert len(bodies(found, given_contacts, [])) == 3
-    given_contacts.strengths[100:110, 300:310] = 0.1
+    assert [body[[0, -1]].tolist() for body in bodies(found, given_contacts, [])] == [
+        [30, 229],
+        [236, 329],
+    ]
+    given_contacts.strengths[110:120, 300:310] = 0.1
     assert bodies(found, given_contacts, [])[0].tolist() == list(range(30, 330))
     assert split(contacts(140)) == ()
 

@@ -1,6 +1,7 @@
 """Splitting a query into domains, by its predicted contacts and those of its templates."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -144,27 +145,26 @@ def split(contacts: Contacts) -> tuple[Residues, ...]:
 def bodies(
     domains: Sequence[Residues], contacts: Contacts, alignments: Sequence[Alignment]
 ) -> list[Residues]:
-    """The groups of domains whose arrangement is known, with the short linkers inside them."""
+    """The groups of domains whose arrangement is known, with the short linkers inside them.
+
+    They follow each other along the chain: none lies inside another.
+    """
     length = len(contacts.grip)
     members = membership(domains, length)
     smaller = np.minimum(members.sum(1), members.sum(1, keepdims=True))
     cores = members * (maximum_filter1d(members.sum(0) - members, 2 * HINGE + 1, axis=1) == 0)
     known = cores @ contacts.strengths @ cores.T > FEWEST_BETWEEN * smaller
+    # A distogram that learnt from single domains draws a long chain's two ends together.
+    known &= abs(np.arange(len(domains)) - np.arange(len(domains))[:, None]) == 1
     for alignment in alignments:
         covered = np.isin(range(len(domains)), covered_domains(alignment, domains))
         covered &= members @ support(alignment) > INTERFACE
         known |= covered & covered[:, None]
-    while True:
-        count, labels = connected_components(known, directed=False)
-        groups = [members[labels == label].any(0) for label in range(count)]
-        # Two that thread through each other cannot be moved apart.
-        between = np.array(
-            [[g[slice(*np.flatnonzero(h)[[0, -1]])].any() for g in groups] for h in groups], bool
-        )
-        threaded = (between & between.T).reshape(count, count)
-        if threaded.sum() <= count:
-            break
-        known |= threaded[np.ix_(labels, labels)]
+    # What lies between two ends that are held together has little freedom, and goes with them.
+    lasts = [max(domains[k][-1] for k in {n, *np.flatnonzero(row)}) for n, row in enumerate(known)]
+    reached = np.maximum.accumulate(lasts) if lasts else []
+    firsts = [n for n, domain in enumerate(domains) if not n or domain[0] > reached[n - 1]]
+    groups = [members[start:stop].any(0) for start, stop in pairwise([*firsts, len(domains)])]
     free = members.sum(0) == 0
     for own in groups:
         for run in runs_of(~own):

@@ -141,7 +141,7 @@ def relax(trace: Array, goal: Array, chain: Chain) -> tuple[Array, Float[Array, 
         drift = (mask * chain.firmness * ((trace[1:-1] - goal) ** 2).sum(1)).sum()
         local = local_energy(trace, planes, planes, chain, give=3.5).sum()
         spans_of_ties = jnp.sqrt(((atoms[:, 4] - atoms[:, 4, chain.partners]) ** 2).sum(0) + 1e-6)
-        ties = 4 * jnp.log1p(jax.nn.relu(spans_of_ties - DISULFIDE_SPAN) ** 2).sum()
+        ties = 10 * jnp.log1p(jax.nn.relu(spans_of_ties - DISULFIDE_SPAN) ** 2).sum()
         strain *= 50 + 400 * progress**2
         return local + drift + ties + strain + 6 * clashes - HYDROGEN_BOND * bonds
 

@@ -85,7 +85,7 @@ def trace_energy(
     strain += (joined[1:] * joined[:-1] * (steps(2) - steps(2).clip(*NEXT_BUT_ONE)) ** 2).sum() / 3
     clashes = (counted * jax.nn.relu(CLEARANCE - lengths) ** 2).sum()
     spans = jnp.sqrt(((trace - trace[partners]) ** 2).sum(1) + 1e-6)
-    ties = 3 * jnp.log1p(jax.nn.relu(spans - DISULFIDE_SPAN) ** 2).sum()
+    ties = 10 * jnp.log1p(jax.nn.relu(spans - DISULFIDE_SPAN) ** 2).sum()
     fit *= PARTNERS / mask.sum().clip(max=USUAL_LENGTH)
     return fit + ties + (1 + 30 * progress**2) * strain + 5 * progress**2 * clashes
 

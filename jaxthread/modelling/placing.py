@@ -23,7 +23,8 @@ SPANS = {1: (BOND, BOND), 2: (6.0, 7.0), 3: (8.3, 11.0)}
 """The least and most that a coil's C-alphas lie apart, at these separations."""
 CLEARANCE = 6.5
 POSES, COILS = 600, 24
-STIFFNESS = 0.5
+STIFFNESS, DRIFT = 0.4, 1.2
+"""These give a long coil about the size of a disordered protein."""
 
 
 def coil_span(steps: int) -> float:
@@ -38,16 +39,12 @@ def crowding(tries: Float[np.ndarray, "try point 3"], obstacles: np.ndarray) -> 
 
 
 def posed(body: Trace, members: Residues, trace: Trace, rng: np.random.Generator) -> Trace:
-    """Hung on the last placed residue before it, and within reach of the next one after it."""
+    """Hung on the last placed residue before it."""
     placed = np.flatnonzero(np.isfinite(trace[:, 0]))
-    anchor, later = placed[placed < members[0]][-1], placed[placed > members[-1]][:1]
-    steps, turns = members[0] - anchor, Rotation.random(POSES, rng).as_matrix()
-    starts = trace[anchor] + coil_span(steps) * unit(rng.normal(size=(POSES, 1, 3)))
+    steps, turns = members[0] - placed[-1], Rotation.random(POSES, rng).as_matrix()
+    starts = trace[placed[-1]] + coil_span(steps) * unit(rng.normal(size=(POSES, 1, 3)))
     tries = (body - body[0]) @ turns + starts
     costs = crowding(tries[:, :: len(body) // 150 + 1], trace[placed])
-    for end in later:
-        gaps = np.linalg.norm(tries[:, -1] - trace[end], axis=-1)
-        costs += 10 * (gaps - coil_span(end - members[-1])).clip(0) ** 2
     # Among those that are clear, one that stands well off shows best that nothing holds it.
     costs -= 0.05 * np.linalg.norm(tries.mean(1) - trace[placed].mean(0), axis=-1)
     found: Trace = tries[costs.argmin()]
@@ -63,7 +60,7 @@ def coiled(run: range, trace: Trace, rng: np.random.Generator) -> Trace:
     nearby = obstacles[np.linalg.norm(obstacles - start, axis=1) < 20]
     outward = unit(start - nearby.mean(0) if len(nearby) else np.ones(3))
     along = np.linspace(0, 1, len(run) + closed + 1)[1:, None]
-    drift = np.cos(np.pi * along) if closed else min(0.6, 2.5 / len(run) ** 0.5)
+    drift = np.cos(np.pi * along) if closed else DRIFT / len(run) ** 0.5
     pushes = rng.normal(size=(COILS, len(along), 3)) + drift * outward
     walks = start + BOND * unit(lfilter([1], [1, -STIFFNESS], pushes, axis=1)).cumsum(1)
     if closed:
@@ -90,7 +87,7 @@ def coiled(run: range, trace: Trace, rng: np.random.Generator) -> Trace:
 
 
 def strung(length: int, bodies: Sequence[tuple[Residues, Trace]], seed: int) -> Trace:
-    """The whole chain's C-alphas. `bodies` are in the order of their first residues."""
+    """The whole chain's C-alphas. `bodies` follow each other along it."""
     trace, rng = np.full((length, 3), np.nan), np.random.default_rng(seed)
     for number, (members, body) in enumerate(bodies):
         trace[members] = posed(body, members, trace, rng) if number else body
