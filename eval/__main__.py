@@ -14,6 +14,7 @@ import eval.context
 import eval.language_speed
 import eval.models
 import eval.overfitting
+import eval.packing
 import eval.peer_speed
 import eval.profiles
 import eval.scale
@@ -188,6 +189,32 @@ def whole(
 ) -> None:
     """Models of a domain alone and in a long chain, with their predicted errors."""
     eval.whole_chains.report(Benchmarks(data, cache), default_aligner(weights, cache), split, limit)
+
+
+@app.command()
+def packing(data: Data, limit: Limit = None, cache: Cache = CACHE) -> None:
+    """Side chains on the native backbones of CAMEO and CASP, beside FASPR. Needs pyfaspr."""
+    eval.packing.report_native(Benchmarks(data, cache), limit)
+
+
+@app.command()
+def side_chains(
+    data: Data,
+    structures: Annotated[Path, typer.Option(help="The chains, as files named by id.")],
+    split: Split = "test",
+    limit: Limit = 25,
+    max_length: int = 256,
+    steps: Annotated[int, typer.Option(min=0, help="Of OpenMM's minimiser; 0 skips it.")] = 100,
+    weights: Weights = SHIPPED,
+    cache: Cache = CACHE,
+) -> None:
+    """Side chains in models on close and on remote templates. Needs pyfaspr and openmm."""
+    aligner = default_aligner(weights, cache)
+    for label, every in eval.packing.cases_of(data, structures, split, max_length).items():
+        cases = every[:limit]
+        backbones = eval.packing.backbones_for(aligner, cases)
+        eval.packing.report_models(label, cases, backbones, steps)
+        eval.packing.report_time(aligner, backbones[::5])
 
 
 @app.command()

@@ -14,6 +14,7 @@ from jaxthread.io.collections import database_files
 from jaxthread.io.given import files_named, given_alignments, read_rows
 from jaxthread.io.locations import language_folder
 from jaxthread.io.overwriting import Inputs, inputs_among
+from jaxthread.io.repacking import put_in, read_packable
 from jaxthread.io.sources import (
     PathLike,
     QuerySource,
@@ -32,7 +33,7 @@ from jaxthread.library.public import DEFAULT, locate
 from jaxthread.library.ranking import MOST_TEMPLATES, SHORTLIST, for_modelling
 from jaxthread.library.selection import Selection
 from jaxthread.library.store import Library
-from jaxthread.results import Alignment, Hit, Hits, Model
+from jaxthread.results import Alignment, Hit, Hits, Model, Packed
 from jaxthread.runtime.startup import check_not_forked
 from jaxthread.values import alignment, hit
 from jaxthread.values.errors import InputError
@@ -268,7 +269,7 @@ def build_model(
     *,
     seed: int = 0,
 ) -> Model:
-    """The query's backbone, from one alignment or several. Side chains are not built.
+    """The query with all its heavy atoms, from one alignment or several.
 
     Given the hits of a search, it takes the best few, and one for each domain. For a template
     from a Foldseek database, it fetches the full entry.
@@ -285,6 +286,23 @@ def build_model(
     reader = for_models(*chosen[0].made_by)
     from jaxthread.modelling.builder import Builder  # brings in JAX
     from jaxthread.modelling.carrying import with_carried
+    from jaxthread.modelling.side_chains.packing import with_all_atoms
 
     chosen = [completed(one) for one in chosen]
-    return Model.of(with_carried(Builder(reader).build(chosen, seed)))
+    # Ligands are placed twice: for the side chains to avoid, and then between those.
+    return Model.of(with_carried(with_all_atoms(with_carried(Builder(reader).build(chosen, seed)))))
+
+
+def pack(structure: PathLike) -> Packed:
+    """A PDB or mmCIF file with new side chains on all its chains, whose backbones do not move.
+
+    Ligands, waters, modified residues and side chains that are bound to a ligand stay as they are.
+    """
+    found = read_packable(as_path(structure))
+    check_not_forked()
+    from jaxthread.modelling.side_chains.packing import Obstacles, on_fixed_backbones
+    from jaxthread.runtime.programs import mend_cache
+
+    mend_cache()
+    put_in(found, on_fixed_backbones(found.chains, Obstacles.of(found.others, found.elements)))
+    return Packed(found.structure, inputs_among(structure))

@@ -9,10 +9,12 @@ from jaxthread.io.companions import Companion
 from jaxthread.io.formats import Format, formatted, write_alignments, write_model, write_pae
 from jaxthread.io.handoff import write_handoff
 from jaxthread.io.overwriting import Inputs
+from jaxthread.io.repacking import write_structure
 from jaxthread.io.text import as_path, encoded
 from jaxthread.values import alignment, hit, model
 
 if TYPE_CHECKING:
+    import gemmi
     from matplotlib.axes import Axes
 
 
@@ -77,7 +79,7 @@ class Hits(list[Hit]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(model.Model):
-    """The query's backbone. Side chains are not built."""
+    """The query with all its heavy atoms."""
 
     alignments: tuple[Alignment, ...]
 
@@ -106,3 +108,15 @@ class Model(model.Model):
 
     def _repr_html_(self) -> str:
         return drawn(model=self)
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """A structure with new side chains."""
+
+    structure: "gemmi.Structure"
+    inputs: Inputs = ()
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """As PDB or mmCIF, by the name's ending."""
+        write_structure(as_path(path), self.structure, self.inputs)

@@ -14,6 +14,7 @@ from jaxthread import Alignment, InputError, build_model, tm_score
 from jaxthread.features.aligned_template import torsions_of
 from jaxthread.io.coordinates import write_chain
 from jaxthread.io.structure import read_template
+from jaxthread.values.atoms import SIDE_CHAINS
 from jaxthread.values.proteins import Protein
 
 
@@ -83,14 +84,13 @@ def test_biopython_and_gemmi_read_every_residue_back(own, tmp_path, name, parser
     (peptide,) = PPBuilder().build_peptides(parser(QUIET=True).get_structure("m", tmp_path / name))
     assert [residue.id[1] for residue in peptide] == list(range(1, 71))
     assert seq1("".join(residue.resname for residue in peptide)) == own.sequence
-    assert [atom.id for atom in peptide[0]] == ["N", "CA", "C", "O", "CB"]
+    assert [atom.id for atom in peptide[0]] == ["N", "CA", "C", "O", "CB", "CG", "SD", "CE"]
     assert_allclose([r["CA"].coord for r in peptide], own.alpha_carbons, atol=1e-3)
     assert_allclose([r["O"].bfactor for r in peptide], 100 * own.confidence, atol=0.01)
     theirs = np.array(peptide.get_phi_psi_list(), float)
     assert_allclose(np.cos(torsions_of(own.as_template()) - theirs)[1:-1], 1, atol=1e-3)
-    assert gemmi.read_structure(str(tmp_path / name))[
-        0
-    ].count_atom_sites() == 350 - own.sequence.count("G")
+    count = gemmi.read_structure(str(tmp_path / name))[0].count_atom_sites()
+    assert count == 1 + sum(4 + len(SIDE_CHAINS[letter].split()) for letter in own.sequence)
 
 
 def test_bad_requests_are_named(own, capsid, tmp_path):

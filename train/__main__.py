@@ -23,6 +23,7 @@ from train.loop import Schedule
 from train.recipe import publish, train_all
 from train.residues import sequence_of
 from train.samples import Samples
+from train.side_chains import RESIDUES, train_packer
 from train.stages import STAGES, before, check_features, schedule_of, train_stage
 from train.step import Precision
 from train.task import Choices, Preset, Where
@@ -175,6 +176,28 @@ def knn(
 ) -> None:
     """Collect ExMachina's training cells, from the pairs that have profiles."""
     write_weights(weights, with_cells(Dataset(data), read_weights(weights), cells, proteins))
+
+
+@app.command()
+def side_chains(
+    chains: Annotated[
+        tuple[Path, Path],
+        typer.Option(metavar="DIR TSV", help="All-atom chains, and a table of ids and splits."),
+    ],
+    out: Annotated[Path, typer.Option(help="The .npz file to write.")],
+    minutes: Annotated[float, typer.Option(min=0, help="Of training, compiling included.")] = 5,
+    apart: Annotated[
+        list[Path] | None,
+        typer.Option(help="A folder of test structures, whose relatives are left out. Repeatable."),
+    ] = None,
+    residues: Annotated[int, typer.Option(min=64, help="In a step.")] = RESIDUES,
+) -> None:
+    """Train the side-chain network, which needs no language model and no other stage."""
+    from train.side_chain_data import read_examples  # only this command needs parasail
+
+    if out.suffix != ".npz":
+        raise InputError(f"{out}: the name must end in .npz")
+    train_packer(read_examples(*chains, apart or ()), out, 60 * minutes, residues=residues)
 
 
 @app.command()

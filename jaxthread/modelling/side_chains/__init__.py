@@ -1,0 +1,1 @@
+"""Side chains on a backbone: predicted, chosen so that they fit together, and relaxed."""
