@@ -162,9 +162,8 @@ def bodies(
         known |= covered & covered[:, None]
     # What lies between two ends that are held together has little freedom, and goes with them.
     lasts = [max(domains[k][-1] for k in {n, *np.flatnonzero(row)}) for n, row in enumerate(known)]
-    reached = np.maximum.accumulate(lasts) if lasts else []
-    firsts = [n for n, domain in enumerate(domains) if not n or domain[0] > reached[n - 1]]
-    groups = [members[start:stop].any(0) for start, stop in pairwise([*firsts, len(domains)])]
+    firsts = [n for n, domain in enumerate(domains) if domain[0] > max(lasts[:n], default=-1)]
+    groups = [members[start:stop].sum(0) > 0 for start, stop in pairwise([*firsts, len(domains)])]
     free = members.sum(0) == 0
     for own in groups:
         for run in runs_of(~own):
