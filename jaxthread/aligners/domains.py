@@ -10,11 +10,10 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from jaxthread.aligners.encodings import Prepared
-from jaxthread.aligners.pairing import LIKELY
+from jaxthread.aligners.pairing import LIKELY, Aligner
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.distances import CONTACT_BINS
-from jaxthread.values.parts import Residues, covered_domains, runs_of
+from jaxthread.values.parts import Residues, covered_domains, part_of, runs_of
 from jaxthread.values.proteins import Protein
 
 LONG_RANGE = 8
@@ -26,6 +25,7 @@ LEAST_GRIP, FIRM_GRIP = 0.05, 0.5
 MOST_TRIMMED = 12
 LOOSE_END, LOOSE_LOOP, ISLAND = 10, 25, 20
 """The shortest end and loop that are left out of a domain, and the shortest piece that is not."""
+READ_AGAIN = 45
 SMALLEST = 35
 """No cut leaves fewer residues than this on one side."""
 WEAKEST_CUT = 0.12
@@ -55,15 +55,21 @@ def support(alignment: Alignment) -> Float[np.ndarray, " query"]:
     return found
 
 
-def contacts_of(query: Prepared[Protein], alignments: Sequence[Alignment]) -> Contacts:
-    assert query.distances
-    length = len(query.protein)
+def predicted_contacts(reader: Aligner, protein: Protein) -> Contacts:
+    (query,), length = reader.encode_queries([protein]), len(protein)
     near = query.distances.distogram[:length, :length, : CONTACT_BINS + 2].sum(-1, np.float32)
     strengths = np.triu(near * (near > FAINT), LONG_RANGE)
     touching = np.triu(near * (near > CLEAR), LONG_RANGE)
     grip = uniform_filter1d(touching.sum(0) + touching.sum(1), 9)
     if query.disorder is not None:
         grip *= uniform_filter1d(query.disorder[:length], 5) < 0.5
+    return Contacts(strengths, grip)
+
+
+def contacts_of(reader: Aligner, protein: Protein, alignments: Sequence[Alignment]) -> Contacts:
+    """`reader` predicts distograms. In a long chain a hard domain's contacts fade, so each long
+    stretch that seems loose is read again by itself."""
+    strengths, grip = predicted_contacts(reader, protein)
     for alignment in alignments:
         sure, (rows, columns) = support(alignment), alignment.pairs.T
         grip = np.maximum(grip, uniform_filter1d(sure, 5) > 0.4)
@@ -74,6 +80,14 @@ def contacts_of(query: Prepared[Protein], alignments: Sequence[Alignment]) -> Co
         strengths[i, j] = np.maximum(strengths[i, j], sure[i] * sure[j] * (j - i >= LONG_RANGE))
         # A lone helix has no contacts, and yet a template may show that it is folded.
         strengths[rows, rows] = np.maximum(strengths[rows, rows], sure[rows] / 4)
+    for run in runs_of(~ordered_by(grip)):
+        if READ_AGAIN <= len(run) < len(protein):
+            alone, own = (
+                predicted_contacts(reader, part_of(protein, np.array(run))),
+                slice(run.start, run.stop),
+            )
+            strengths[own, own] = np.maximum(strengths[own, own], alone.strengths)
+            grip[own] = np.maximum(grip[own], alone.grip)
     return Contacts(strengths + strengths.T, grip)
 
 
@@ -82,6 +96,11 @@ def without_short(runs: Bool[np.ndarray, " residue"], at_end: int, inside: int) 
     for run in runs_of(runs):
         kept[run] = len(run) >= (inside if run.start > 0 and run.stop < len(runs) else at_end)
     return kept
+
+
+def ordered_by(grip: Float[np.ndarray, " residue"]) -> Bool[np.ndarray, " residue"]:
+    ordered = ~without_short(grip <= LEAST_GRIP, LOOSE_END, LOOSE_LOOP)
+    return without_short(ordered, min(ISLAND, len(grip)), ISLAND)
 
 
 def bisected(strengths: Float[np.ndarray, "residue residue"], members: Residues) -> list[Residues]:
@@ -126,8 +145,7 @@ def bound_pieces(strengths: np.ndarray, own: Bool[np.ndarray, " residue"]) -> li
 def split(contacts: Contacts) -> tuple[Residues, ...]:
     """In the order of their first residues. Linkers and disordered ends belong to none."""
     length = len(contacts.grip)
-    ordered = ~without_short(contacts.grip <= LEAST_GRIP, LOOSE_END, LOOSE_LOOP)
-    ordered = without_short(ordered, min(ISLAND, length), ISLAND)
+    ordered = ordered_by(contacts.grip)
     if not ordered.any():
         return ()
     domains = []

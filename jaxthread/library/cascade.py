@@ -280,8 +280,8 @@ class Search:
             found[i] = pieces(self.aligner, found[i][0])
         if "ndthreader" not in self.aligner.weights.networks:
             return (np.arange(len(protein)),), found
-        (read,) = ndthreader_of(self.aligner).encode_queries([protein])
-        domains = split(contacts_of(read, leaders(a for i in order for a in found[i])))
+        leading = leaders(alignment for i in order for alignment in found[i])
+        domains = split(contacts_of(ndthreader_of(self.aligner), protein, leading))
         if not domains or len(protein) - len(domains[0]) < LEAST_TRIMMED:
             wider = self.widened(ranking).full
             return domains, {i: [alignment] for i, alignment in wider.items()} | found

@@ -112,7 +112,7 @@ class Builder:
         if searched is None:
             alignments = [*pieces(self.reader, alignments[0]), *alignments[1:]]
         (encoded,) = self.reader.encode_queries([query])
-        contacts = contacts_of(encoded, alignments)
+        contacts = contacts_of(self.reader, query, alignments)
         domains = split(contacts) if searched is None else searched
         covered = [covered_domains(one, domains) for one in alignments]
 
