@@ -72,7 +72,7 @@ def contacts_of(reader: Aligner, protein: Protein, alignments: Sequence[Alignmen
     strengths, grip = predicted_contacts(reader, protein)
     for alignment in alignments:
         sure, (rows, columns) = support(alignment), alignment.pairs.T
-        grip = np.maximum(grip, uniform_filter1d(sure, 5) > 0.4)
+        grip = np.maximum(grip, uniform_filter1d(sure, 5) > 0.25)
         close = KDTree(alignment.template.alpha_carbons[columns]).query_pairs(
             9, output_type="ndarray"
         )

@@ -24,7 +24,7 @@ from jaxthread.nets.restraints import Restraints
 from jaxthread.runtime.padding import pad, padded_size
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.model import Domain, Model
-from jaxthread.values.parts import Residues, covered_domains, in_part, part_of
+from jaxthread.values.parts import Residues, covered_domains, in_part, part_of, unaligned
 from jaxthread.values.proteins import Protein
 
 CIS_SPAN = (2.6, 3.3)
@@ -121,9 +121,8 @@ class Builder:
             return [one for one, own in zip(alignments, covered, strict=True) if inside & {*own}]
 
         first = alignments[0]
-        nothing = replace(first, pairs=first.pairs[:0], confidence=first.confidence[:0])
         folded = [
-            self.folded(query, members, templates_of(members) or [nothing], seed)
+            self.folded(query, members, templates_of(members) or [unaligned(first)], seed)
             for members in bodies(domains, contacts, alignments)
         ]
         atoms = backbone_of(query.sequence, folded, seed)

@@ -22,6 +22,7 @@ from jaxthread.runtime import programs
 from jaxthread.runtime.devices import Replicated
 from jaxthread.runtime.padding import pad, padded_size
 from jaxthread.values.alignment import Alignment
+from jaxthread.values.parts import unaligned
 
 MOST_CELLS = 6_000_000
 """Of all templates' maps together. A body of over 1,024 residues has room for fewer than 4."""
@@ -91,13 +92,46 @@ def coil_torsions(sequence: str) -> Torsions:
     return Torsions(np.log(shares), np.full((*shares.shape, 2), 20, np.float32))
 
 
+def combine(each: Sequence[Restraints], alone: Restraints) -> Restraints:
+    """A product of experts. `alone` is the prediction with no template.
+
+    Every expert has seen the query's distogram, so that is divided out of all but one. The
+    templates often share their errors, so the result is no surer than the surest of them.
+    """
+    precisions = np.array([one.scales for one in each]) ** -2
+    shares = precisions / precisions.sum(0)
+    repeated = (len(each) - 1) * np.minimum(alone.scales**-2, precisions.min(0))
+    centres = (precisions * [one.centres for one in each]).sum(0) - repeated * alone.centres
+    by_residue = np.diagonal(shares, 3, 1, 2)
+    by_residue = np.pad(by_residue, [(0, 0), (1, 2)], "edge")[..., None]
+    weights = (by_residue * np.exp([one.torsions.log_weights for one in each])).sum(0)
+    return Restraints(
+        centres / (precisions.sum(0) - repeated),
+        (shares * precisions).sum(0) ** -0.5,
+        (shares[:, :, None] * [one.directions for one in each]).sum(0),
+        Torsions(
+            np.log(weights + 1e-30),
+            (by_residue[..., None] * [one.torsions.concentrations for one in each]).sum(0),
+        ),
+    )
+
+
 class Restrainer:
     def __init__(self, weights: Weights) -> None:
         config, variables = weights.network("restraints")
         self.model, self.variables = RestraintNet(config), Replicated(variables)
 
     def __call__(self, query: DistanceInputs, alignments: Sequence[Alignment]) -> Restraints:
-        """There must be an alignment, though it may have no pairs. The first count most."""
+        """There must be an alignment, though it may have no pairs. The first count most.
+
+        A network that has not learnt to judge between templates reads one at a time.
+        """
+        if len(alignments) > 1 and not self.model.config.judge_width:
+            each = [self.at_once(query, [one]) for one in (*alignments, unaligned(alignments[0]))]
+            return combine(each[:-1], each[-1])
+        return self.at_once(query, alignments)
+
+    def at_once(self, query: DistanceInputs, alignments: Sequence[Alignment]) -> Restraints:
         room = max(1, MOST_CELLS // len(query.distogram) ** 2)
         each = jax.device_get([carried(one, query.evidence) for one in alignments[:room]])
         # One template, or a multiple of four: each count is compiled by itself.

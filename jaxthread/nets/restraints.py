@@ -51,7 +51,7 @@ class RestraintConfig(PatchConfig):
     pair_blocks: int = 3
     dropout: float = 0.3
     judge_width: int = 0
-    """With none, several templates count as the aligner's confidence says."""
+    """With none, it has no way to weigh several templates but the aligner's confidence."""
 
 
 @returned

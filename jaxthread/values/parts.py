@@ -30,6 +30,10 @@ def part_of(query: Protein, residues: Residues) -> Protein:
     )
 
 
+def unaligned(alignment: Alignment) -> Alignment:
+    return replace(alignment, pairs=alignment.pairs[:0], confidence=alignment.confidence[:0])
+
+
 def in_part(alignment: Alignment, part: Protein, residues: Residues) -> Alignment:
     kept = np.isin(alignment.pairs[:, 0], residues)
     rows, columns = alignment.pairs[kept].T
