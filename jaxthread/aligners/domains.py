@@ -25,6 +25,8 @@ LEAST_GRIP, FIRM_GRIP = 0.05, 0.5
 MOST_TRIMMED = 12
 LOOSE_END, LOOSE_LOOP, ISLAND = 10, 25, 20
 """The shortest end and loop that are left out of a domain, and the shortest piece that is not."""
+POSSIBLE = 0.2
+"""A template of this probability is far more often right than a coil would be."""
 READ_AGAIN = 45
 SMALLEST = 35
 """No cut leaves fewer residues than this on one side."""
@@ -50,9 +52,8 @@ class Contacts(NamedTuple):
 def support(alignment: Alignment) -> Float[np.ndarray, " query"]:
     """How surely each residue lies as its partner in the template does."""
     found = np.zeros(len(alignment.query))
-    belief = alignment.probability * (alignment.probability >= LIKELY)
-    found[alignment.pairs[:, 0]] = 1 if alignment.is_given else alignment.confidence * belief
-    return found
+    found[alignment.pairs[:, 0]] = alignment.confidence
+    return found * (alignment.is_given or alignment.probability >= POSSIBLE)
 
 
 def predicted_contacts(reader: Aligner, protein: Protein) -> Contacts:
@@ -72,14 +73,14 @@ def contacts_of(reader: Aligner, protein: Protein, alignments: Sequence[Alignmen
     strengths, grip = predicted_contacts(reader, protein)
     for alignment in alignments:
         sure, (rows, columns) = support(alignment), alignment.pairs.T
-        grip = np.maximum(grip, uniform_filter1d(sure, 5) > 0.25)
+        grip = np.maximum(grip, fits := uniform_filter1d(sure, 5) > 0.25)
         close = KDTree(alignment.template.alpha_carbons[columns]).query_pairs(
             9, output_type="ndarray"
         )
         i, j = rows[close].T
         strengths[i, j] = np.maximum(strengths[i, j], sure[i] * sure[j] * (j - i >= LONG_RANGE))
         # A lone helix has no contacts, and yet a template may show that it is folded.
-        strengths[rows, rows] = np.maximum(strengths[rows, rows], sure[rows] / 4)
+        strengths[rows, rows] = np.maximum(strengths[rows, rows], fits[rows] / 4)
     for run in runs_of(~ordered_by(grip)):
         if READ_AGAIN <= len(run) < len(protein):
             alone, own = (
@@ -174,7 +175,7 @@ def bodies(
     known = cores @ contacts.strengths @ cores.T > FEWEST_BETWEEN * smaller
     # A distogram that learnt from single domains draws a long chain's two ends together.
     known &= abs(np.arange(len(domains)) - np.arange(len(domains))[:, None]) == 1
-    for alignment in alignments:
+    for alignment in (one for one in alignments if one.probability >= LIKELY):
         covered = np.isin(range(len(domains)), covered_domains(alignment, domains))
         covered &= members @ support(alignment) > INTERFACE
         known |= covered & covered[:, None]

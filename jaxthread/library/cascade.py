@@ -280,7 +280,8 @@ class Search:
             found[i] = pieces(self.aligner, found[i][0])
         if "ndthreader" not in self.aligner.weights.networks:
             return (np.arange(len(protein)),), found
-        leading = leaders(alignment for i in order for alignment in found[i])
+        ranked = [alignment for i in order for alignment in found[i]]
+        leading = leaders(ranked) or ranked[:1]
         domains = split(contacts_of(ndthreader_of(self.aligner), protein, leading))
         if not domains or len(protein) - len(domains[0]) < LEAST_TRIMMED:
             wider = self.widened(ranking).full
