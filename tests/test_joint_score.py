@@ -6,7 +6,7 @@ import pytest
 
 from jaxthread.aligners.loading import load_aligner
 from jaxthread.io.coordinates import write_chain
-from jaxthread.library.cascade import searching
+from jaxthread.library.cascade import capped, searching
 from jaxthread.library.indexing import templates_at
 from jaxthread.values.proteins import Protein
 
@@ -22,7 +22,9 @@ def test_the_shortlist_is_scored_by_both_stages(capsid, dehydrogenases, piece, t
         both, hits = search.rank(query), search.hits(query)
     assert len(both.full) == 2
     for i, alignment in both.full.items():
-        assert alignment.score == pytest.approx(alone.full[i].score + 0.5 * alone.screened[i])
+        joint = alone.full[i].score + 0.5 * alone.screened[i]
+        assert alignment.score == pytest.approx(capped(joint, both.ceiling))
+        assert alignment.score < both.ceiling == max(one.score for one in alone.full.values())
     evalues = [hit.evalue for hit in hits]
     assert evalues == sorted(evalues)
     assert evalues == [4 * screen.false_share(hit.alignment.score) for hit in hits]

@@ -51,6 +51,12 @@ def highest(values: np.ndarray, count: int) -> Int[np.ndarray, " chosen"]:
     return np.argsort(-values, kind="stable")[:count]
 
 
+def capped(log_odds: float, ceiling: float) -> float:
+    """Below the ceiling, and in the same order. The screen ranks well, but some shuffled queries
+    fool it, so no hit is surer than the aligner alone is of its best."""
+    return float(-np.logaddexp(-log_odds, -ceiling))
+
+
 class Screening:
     """The stages before the whole aligner. Templates are counted as in `entries`."""
 
@@ -140,10 +146,13 @@ class Ranking(NamedTuple):
     screened: dict[int, float]
     full: dict[int, Alignment]
     sieve: Sieve
+    ceiling: float = np.inf
+    """What `full` is `capped` by already, and `screened` is not."""
 
     def standing(self) -> dict[int, float]:
         """Each template's log-odds from the last stage that it reached, from the highest down."""
-        scores = self.screened | {i: alignment.score for i, alignment in self.full.items()}
+        scores = {i: capped(score, self.ceiling) for i, score in self.screened.items()}
+        scores |= {i: alignment.score for i, alignment in self.full.items()}
         return dict(sorted(scores.items(), key=lambda item: (-item[1], item[0])))
 
 
@@ -172,8 +181,8 @@ class Search:
 
     def align(
         self, query: Prepared[Protein], screened: Mapping[int, float]
-    ) -> dict[int, Alignment]:
-        """The templates that have these log-odds from the screen."""
+    ) -> dict[int, tuple[Alignment, float]]:
+        """The templates that have these log-odds from the screen, each with its joint score."""
         found, how = {}, Decoding()
         for group in in_groups(screened):
             templates = [self.library.template(self.entries[i]) for i in group]
@@ -182,11 +191,9 @@ class Search:
             for i, template, outputs in zip(
                 group, templates, self.aligner.predict(pairs), strict=True
             ):
-                found[i] = self.aligner.calibrated(query.protein, template, outputs, how)
-                if self.joint:
-                    found[i] = replace(
-                        found[i], score=self.joint.joint_log_odds(screened[i], outputs)
-                    )
+                one = self.aligner.calibrated(query.protein, template, outputs, how)
+                joint = self.joint.joint_log_odds(screened[i], outputs) if self.joint else one.score
+                found[i] = one, joint
         return found
 
     def evalue(self, score: float, by: NetworkAligner) -> float:
@@ -218,34 +225,36 @@ class Search:
 
     def admit(
         self, query: Prepared[Protein], screened: Mapping[int, float], sieve: Sieve
-    ) -> dict[int, Alignment]:
-        """`align`, less the templates that turn out too like the query."""
+    ) -> tuple[dict[int, Alignment], float]:
+        """`align`, less the templates that turn out too like the query; and the scores' ceiling."""
         found = self.align(query, screened)
-        sieve.identities |= {i: alignment.identity for i, alignment in found.items()}
-        return {i: found[i] for i in sieve.admitted(found)}
+        sieve.identities |= {i: alignment.identity for i, (alignment, _) in found.items()}
+        kept = {i: found[i] for i in sieve.admitted(found)}
+        ceiling = max(one.score for one, _ in kept.values()) if self.joint and kept else np.inf
+        return {i: replace(a, score=capped(s, ceiling)) for i, (a, s) in kept.items()}, ceiling
 
     def rank(self, protein: Protein, top: int = 0, share: float = 1) -> Ranking:
         """Scores for at least the `top` best (0 for all), for that `share` of the usual work."""
         (query,) = self.aligner.encode_queries([protein])
         if (screening := self.screening) is None:
             sieve, every = self.sieve(query, top), dict.fromkeys(range(len(self.entries)), 0)
-            return Ranking(query, {}, self.admit(query, every, sieve), sieve)
+            return Ranking(query, {}, self.admit(query, every, sieve)[0], sieve)
         (sketched,), whole = screening.screen.encode_queries([protein]), range(len(protein))
         scores = screening.candidates(sketched, whole, ceil(share * self.candidates))
         sieve = self.sieve(sketched, top)
         shortlist = sieve.shortlist(scores, ceil(share * self.shortlist))
-        full = self.admit(query, {i: scores[i] for i in shortlist}, sieve)
+        full, ceiling = self.admit(query, {i: scores[i] for i in shortlist}, sieve)
         if not 0 < top <= len(scores):
             wanted = highest(screening.cosines(sketched, whole), top or len(self.entries))
             later = [i for i in wanted.tolist() if i not in scores]
             scores |= zip(later, screening.log_odds(sketched, whole, later).tolist(), strict=True)
-        return Ranking(sketched, scores, full, sieve)
+        return Ranking(sketched, scores, full, sieve, ceiling)
 
     def widened(self, ranking: Ranking) -> Ranking:
         """One lobe's many relatives can crowd out another's, so what is left is searched again."""
         if (screening := self.screening) is None:
             return ranking
-        sketched, scores, full, sieve = ranking._replace(full=dict(ranking.full))
+        sketched, scores, full, sieve, _ = ranking._replace(full=dict(ranking.full))
         (query,), whole = (
             self.aligner.encode_queries([sketched.protein]),
             range(len(sketched.protein)),
@@ -263,7 +272,7 @@ class Search:
             unseen = [i for i in new if i not in scores]
             known = dict(zip(unseen, screening.log_odds(sketched, whole, unseen), strict=True))
             screened = {i: scores[i] if i in scores else known[i] for i in new}
-            full |= self.admit(query, screened, sieve)
+            full |= self.admit(query, screened, sieve)[0]
         return ranking._replace(full=full)
 
     def by_domain(
@@ -297,7 +306,9 @@ class Search:
     def report(self, ranking: Ranking, chosen: Sequence[int]) -> list[Hit]:
         """In that order. Those that are past the shortlist are aligned now, by the screen."""
         hits = {i: self.hit(ranking.full[i], self.aligner) for i in chosen if i in ranking.full}
-        if rest := {i: ranking.screened[i] for i in chosen if i not in hits}:
+        if rest := {
+            i: capped(ranking.screened[i], ranking.ceiling) for i in chosen if i not in hits
+        }:
             assert self.screening
             for i, alignment in zip(rest, self.screening.align(ranking.query, rest), strict=True):
                 hits[i] = self.hit(alignment, self.screening.screen)
