@@ -63,10 +63,10 @@ def test_a_library_a_folder_and_one_pair_all_agree(capsid, folder, library):
     first = jaxthread.search(capsid.sequence, library, shortlist=2)
     assert outcome(jaxthread.search(capsid.sequence, folder, shortlist=2)) == outcome(first)
     full = next(hit for hit in first if hit.stage == "full")
-    assert (
-        full.probability
-        == jaxthread.align(capsid.sequence, folder / f"{full.name}.pdb").probability
-    )
+    alone = jaxthread.align(capsid.sequence, folder / f"{full.name}.pdb")
+    assert full.alignment.pairs.tolist() == alone.pairs.tolist()
+    assert full.expected_tm == alone.expected_tm
+    assert 0.99 < full.probability < alone.probability
 
 
 def test_each_domain_gets_a_hit_and_a_part_of_the_model(capsid, other, library):

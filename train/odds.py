@@ -23,6 +23,8 @@ HIGHEST_DECOY = float(np.log(0.4 / 0.6))
 """Under a half, with a margin for the decoys that were not tried."""
 DECOY_WEIGHT = 3
 """A fit that tells decoys apart is better than one that must be lowered for every hit."""
+CLOSENESS = 4
+"""The place of identity among `fold_features`."""
 MOST_CAUTION = 1.5
 """One wrong label should not cost every hit more log-odds than this."""
 
@@ -72,9 +74,12 @@ def same_fold(pairings: Population, whole: Population) -> tuple[float, ...]:
     true, false = (whole.stands_for[whole.related == side].sum() for side in (True, False))
     weights = pairings.stands_for * np.where(pairings.related, PRIOR / true, (1 - PRIOR) / false)
     weights[pairings.decoy] *= DECOY_WEIGHT
-    fit = logistic(pairings.features, pairings.related, weights)
-    # Close pairs are too few to fit well, and their identity never tells against them.
-    return (*fit[:-1], max(0.0, fit[-1])) if len(fit) > 2 else fit
+    return logistic(pairings.features, pairings.related, weights)
+
+
+def with_identity_in_favour(fit: tuple[float, ...], place: int) -> tuple[float, ...]:
+    """Close pairs are too few to fit well, and their identity never tells against them."""
+    return tuple(max(0.0, c) if i == place else c for i, c in enumerate(fit))
 
 
 def false_tail(scores: np.ndarray, pairings: Population) -> tuple[float, ...]:
@@ -126,7 +131,7 @@ def fit_aligner(
 ) -> dict[str, tuple[float, ...]]:
     """`same_fold` and `tail`, for an aligner on its own."""
     sample = population(trials, searches, aligned=True)
-    fit = same_fold(sample, sample)
+    fit = with_identity_in_favour(same_fold(sample, sample), CLOSENESS)
     fit = lowered(fit, 1, caution(method, linear(sample.features, fit), sample))
     return {"same_fold": fit, "tail": false_tail(linear(sample.features, fit), sample)}
 
@@ -137,7 +142,8 @@ def fit_cascade(trials: Trials, searches: Sequence[Searched]) -> dict[str, tuple
     screen, short = same_fold(whole, whole), sample.where(sample.shortlisted)
     screened = screen[0] * short.relatedness + screen[1]
     short = short._replace(features=np.column_stack([screened, short.features]))
-    joint, rest = same_fold(short, whole), whole.where(~whole.shortlisted)
+    joint = with_identity_in_favour(same_fold(short, whole), 1 + CLOSENESS)
+    rest = whole.where(~whole.shortlisted)
 
     scores = np.concatenate([linear(short.features, joint), linear(rest.features, screen)])
     sides = (side._replace(features=side.related) for side in (short, rest))
