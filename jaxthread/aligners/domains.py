@@ -13,7 +13,8 @@ from scipy.spatial import KDTree
 from jaxthread.aligners.pairing import LIKELY, Aligner
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.distances import CONTACT_BINS
-from jaxthread.values.parts import Residues, covered_domains, part_of, runs_of
+from jaxthread.values.numbering import runs_of
+from jaxthread.values.parts import Residues, covered_domains, part_of
 from jaxthread.values.proteins import Protein
 
 LONG_RANGE = 8

@@ -15,6 +15,7 @@ from jaxthread.io.tsv import format_tsv
 from jaxthread.values.carried import ASSEMBLY, Bound
 from jaxthread.values.errors import InputError
 from jaxthread.values.model import Model
+from jaxthread.values.numbering import runs_of
 from jaxthread.values.surroundings import Motion
 
 Companion = Literal["ligands", "assembly", "replacement"]
@@ -74,8 +75,7 @@ def as_assembly(model: Model) -> gemmi.Structure | None:
 
 def for_replacement(model: Model) -> gemmi.Structure | None:
     """B is 8 pi^2 / 3 times the square of the error, which is 1.5 exp(4 (0.7 - lDDT)) angstroms."""
-    edges = np.flatnonzero(np.diff(model.confidence >= LEAST_LDDT, prepend=False, append=False))
-    pieces = [range(*ends) for ends in edges.reshape(-1, 2)]
+    pieces = runs_of(model.confidence >= LEAST_LDDT)
     if not (kept := {i for piece in pieces if len(piece) >= SHORTEST_PIECE for i in piece}):
         return None
     b_factors = 8 * np.pi**2 / 3 * (1.5 * np.exp(4 * (0.7 - model.confidence))) ** 2

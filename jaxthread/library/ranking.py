@@ -9,6 +9,7 @@ from jaxtyping import Bool
 from jaxthread.aligners.pairing import LIKELY
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.hit import Hit
+from jaxthread.values.numbering import runs_of
 from jaxthread.values.parts import Residues, covered_domains
 
 SHORTLIST = 32
@@ -45,9 +46,8 @@ def leaders(alignments: Iterable[Alignment]) -> list[Alignment]:
 
 def uncovered(alignments: Sequence[Alignment]) -> list[range]:
     """The stretches of the query, long enough to be domains, that none of these covers."""
-    covered = np.pad(np.any([coverage(a) for a in alignments], axis=0), 1, constant_values=True)
-    ends = np.flatnonzero(np.diff(covered)).reshape(-1, 2)
-    return [range(start, stop) for start, stop in ends if stop - start >= SHORTEST_DOMAIN]
+    covered = np.sum([coverage(a) for a in alignments], axis=0)
+    return [run for run in runs_of(covered == 0) if len(run) >= SHORTEST_DOMAIN]
 
 
 def best(hits: Iterable[Hit], top: int) -> list[Hit]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import logit
 
 from jaxthread.modelling.measures import LDDT_CUTS, LDDT_RADIUS, distance_matrix
 from jaxthread.nets.restraints import Restraints
@@ -13,10 +14,6 @@ LARGEST_ERROR = 31.75
 """AlphaFold's bound on its PAE, in angstroms, which its readers expect."""
 LOOSE_LDDT = 0.25
 """Given to a residue outside every domain, which has no one place to be right or wrong about."""
-
-
-def logit(share: np.ndarray) -> np.ndarray:
-    return np.log(share / (1 - share))
 
 
 def lddt_features(

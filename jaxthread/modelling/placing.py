@@ -13,7 +13,8 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from jaxthread.features.geometry import unit
-from jaxthread.values.parts import Residues, runs_of
+from jaxthread.values.numbering import runs_of
+from jaxthread.values.parts import Residues
 
 Trace = Float[np.ndarray, "residue 3"]
 """NaN for a residue that is not yet placed."""

@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy.linalg import eigh
 
-from jaxthread.values.parts import runs_of
+from jaxthread.values.numbering import runs_of
 
 LEVELS_PER_BIT = 4
 """The training set keeps its log-odds in bytes."""

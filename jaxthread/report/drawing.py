@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from jaxthread.report.colours import LDDT, PAIRS, Band, band
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.model import Model
-from jaxthread.values.parts import runs_of
+from jaxthread.values.numbering import runs_of
 
 MOST_BARS = 250
 PAE_PIXELS, MARGINAL_PIXELS = 600, 250

@@ -14,7 +14,8 @@ from jaxthread.report.colours import LDDT
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.hit import Hit
 from jaxthread.values.model import Model
-from jaxthread.values.parts import Residues, covered_domains, runs_of
+from jaxthread.values.numbering import runs_of
+from jaxthread.values.parts import Residues, covered_domains
 
 MOST_ROWS = 100
 SHORTEST_STRETCH = 10

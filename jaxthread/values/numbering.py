@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxthread.values.errors import InputError
 
@@ -15,6 +15,11 @@ RANGE = re.compile(rf"\s*{NUMBER}\s*(?:-|\N{{EN DASH}}|:|\.\.)\s*{NUMBER}\s*")
 LEAST_IDENTITY = 0.9
 LEAST_OVERLAP = 0.5
 """Of the shorter sequence."""
+
+
+def runs_of(chosen: Bool[np.ndarray, " residue"]) -> list[range]:
+    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
+    return [range(start, stop) for start, stop in edges.reshape(-1, 2)]
 
 
 def counted(length: int) -> tuple[str, ...]:

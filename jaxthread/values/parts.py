@@ -4,18 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
 from jaxthread.values.alignment import Alignment
 from jaxthread.values.proteins import Profile, Protein
 
 Residues = Int[np.ndarray, " member"]
 """Positions in the whole, rising. They need not be continuous."""
-
-
-def runs_of(chosen: Bool[np.ndarray, " residue"]) -> list[range]:
-    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
-    return [range(start, stop) for start, stop in edges.reshape(-1, 2)]
 
 
 def part_of(query: Protein, residues: Residues) -> Protein:

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxthread.values.distances import Distances
 from jaxthread.values.errors import InputError
-from jaxthread.values.numbering import place_resolved, residues_between
+from jaxthread.values.numbering import place_resolved, residues_between, runs_of
 from jaxthread.values.surroundings import Surroundings
 
 AMINO_ACIDS = "ARNDCQEGHILKMFPSTWYV"
@@ -164,10 +164,9 @@ class Template(Protein):
 
     def masked(self) -> str:
         """The residues that are not `trusted`, by the author's numbers, such as "1-30,88"."""
-        edges = np.flatnonzero(np.diff(~self.trusted(), prepend=False, append=False))
         return ",".join(
-            self.numbers[start] + (f"-{self.numbers[stop - 1]}" if stop > start + 1 else "")
-            for start, stop in edges.reshape(-1, 2)
+            self.numbers[run[0]] + (f"-{self.numbers[run[-1]]}" if len(run) > 1 else "")
+            for run in runs_of(~self.trusted())
         )
 
     def masking_note(self) -> str | None:
